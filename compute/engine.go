@@ -1,0 +1,36 @@
+package compute
+
+import (
+	"github.com/apache/arrow-go/v18/arrow/memory"
+
+	"fletching/feature"
+	"fletching/planner"
+)
+
+// Engine computes the Project, Window and Aggregate steps that are placed on it.
+type Engine interface {
+	Info() EngineInfo
+	// Run returns the step's output. It does nothing until the stream is read.
+	Run(step *planner.Step, input feature.Stream, env Env) feature.Stream
+}
+
+// EngineInfo describes an engine in listings.
+type EngineInfo struct {
+	Name        string `json:"name"`
+	Description string `json:"description"`
+	Version     string `json:"version"`
+	Available   bool   `json:"available"`
+}
+
+// Env is what a step may use.
+type Env struct {
+	Allocator memory.Allocator
+	// Workers is the number of goroutines or threads.
+	Workers int
+	// Memory is the bytes reserved for the step.
+	Memory int64
+	// Spill, unless nil, runs the step on DuckDB instead, given all of its input.
+	Spill func(input feature.Stream) feature.Stream
+	// Shared, unless nil, keeps finished work for the request's other endpoints.
+	Shared *Shelf
+}

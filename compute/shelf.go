@@ -1,0 +1,4 @@
+package compute
+
+// Shelf keeps finished work.
+type Shelf struct{}

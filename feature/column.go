@@ -1,0 +1,171 @@
+package feature
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
+	"slices"
+
+	"github.com/apache/arrow-go/v18/arrow"
+)
+
+// Column describes one value for each of a set of rows.
+type Column struct {
+	// ID is a fingerprint of everything that decides the values: equal IDs are computed once.
+	ID   string
+	Op   Op
+	Args []*Column
+	// Over is the partition and order of a [Window].
+	Over Layout
+	Type arrow.DataType
+	// Rows is nil for a constant, which fits any rows.
+	Rows *Rows
+	// Volatile columns may differ each time they are computed.
+	Volatile bool
+	// Origin is the feature that the column was made for. The resolver sets it.
+	Origin Origin
+	// Err is set, and nothing else, when the column cannot be built.
+	Err error
+}
+
+// Origin names the feature behind a column, for plans and errors.
+type Origin struct {
+	Feature, Group string
+	// Engines are those that may compute it, best first.
+	Engines []string
+}
+
+// Layout splits rows into partitions and orders each. A null key is a partition of its
+// own; nulls come last in either direction; ties, and all rows if Order is nil, keep row order.
+type Layout struct {
+	Partition  []*Column
+	Order      *Column
+	Descending bool
+}
+
+// Columns returns the partition columns, then the order.
+func (l Layout) Columns() []*Column {
+	if l.Order == nil {
+		return l.Partition
+	}
+	return append(slices.Clip(l.Partition), l.Order)
+}
+
+// ID is a fingerprint of the layout.
+func (l Layout) ID() string {
+	return Fingerprint(IDs(l.Columns()), l.Order != nil, l.Descending)
+}
+
+// Inputs returns every column that c is computed from.
+func (c *Column) Inputs() []*Column {
+	return append(slices.Clip(c.Args), c.Over.Columns()...)
+}
+
+// Failed returns a column that carries err.
+func Failed(err error) *Column {
+	return &Column{Err: err, Type: arrow.Null}
+}
+
+func invalid(format string, args ...any) *Column {
+	return Failed(Errorf(Invalid, format, args...))
+}
+
+// firstFailed returns the first column that carries an error, or nil.
+func firstFailed(columns ...*Column) *Column {
+	if i := slices.IndexFunc(columns, func(c *Column) bool { return c.Err != nil }); i >= 0 {
+		return columns[i]
+	}
+	return nil
+}
+
+// derive returns a column on the rows that its arguments share.
+func derive(op Op, result arrow.DataType, args ...*Column) *Column {
+	return (&Column{Op: op, Type: result, Args: args}).onSharedRows()
+}
+
+func (c *Column) onSharedRows() *Column {
+	for _, input := range c.Inputs() {
+		switch {
+		case input.Err != nil:
+			return input
+		case input.Rows == nil:
+		case c.Rows == nil:
+			c.Rows = input.Rows
+		case c.Rows.ID != input.Rows.ID:
+			return invalid("its inputs lie on different rows, %s and %s, and nothing links them", c.Rows, input.Rows)
+		}
+	}
+	return c.sealed()
+}
+
+// sealed fills in what follows from the other fields.
+func (c *Column) sealed() *Column {
+	if failed := firstFailed(c.Inputs()...); failed != nil {
+		return failed
+	}
+	settings := c.Op
+	switch op := c.Op.(type) {
+	case SQL:
+		c.Volatile = op.Volatile
+	case Opaque:
+		settings = Opaque{Name: op.Name, RowWise: op.RowWise}
+	}
+	rows := ""
+	if c.Rows != nil {
+		rows, c.Volatile = c.Rows.ID, c.Volatile || c.Rows.Volatile
+	}
+	for _, input := range c.Inputs() {
+		c.Volatile = c.Volatile || input.Volatile
+	}
+	c.ID = Fingerprint(settings, c.Type.String(), rows, IDs(c.Args), IDs(c.Over.Columns()), c.Over.Order != nil, c.Over.Descending)
+	return c
+}
+
+// IDs returns the columns' fingerprints.
+func IDs(columns []*Column) []string {
+	ids := make([]string, len(columns))
+	for i, column := range columns {
+		ids[i] = column.ID
+	}
+	return ids
+}
+
+// Fingerprint hashes plain data: no pointers or functions.
+func Fingerprint(parts ...any) string {
+	hash := sha256.New()
+	for _, part := range parts {
+		_, _ = fmt.Fprintf(hash, "%T:%#v;", part, part)
+	}
+	return hex.EncodeToString(hash.Sum(nil)[:16])
+}
+
+// Walk visits the columns and everything they are computed from, each ID once and inputs
+// first. It does not enter columns for which skip is true.
+func Walk(columns []*Column, skip func(*Column) bool, visit func(*Column)) {
+	seen := map[string]bool{}
+	var walk func([]*Column)
+	walk = func(columns []*Column) {
+		for _, column := range columns {
+			if seen[column.ID] || skip(column) {
+				continue
+			}
+			seen[column.ID] = true
+			walk(column.Inputs())
+			visit(column)
+		}
+	}
+	walk(columns)
+}
+
+// Expression returns a checked SQL expression over args. Without args it lies on rows.
+func Expression(op SQL, result arrow.DataType, rows *Rows, args ...*Column) *Column {
+	return (&Column{Op: op, Type: result, Args: args, Rows: rows}).onSharedRows()
+}
+
+// Compute returns a column that Go code computes from args.
+func Compute(op Opaque, result arrow.DataType, args ...*Column) *Column {
+	if len(args) == 0 {
+		return invalid("%s needs at least one input", op.Name)
+	}
+	return derive(op, result, args...)
+}

@@ -1,0 +1,237 @@
+package feature
+
+import (
+	"context"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/memory"
+)
+
+// Op is what computes a [Column] from its Args. The set is closed, so that every engine can know all of it.
+type Op interface{ op() }
+
+// Read takes a column of a table.
+type Read struct{ Column string }
+
+// Literal is the same value on every row: nil, bool, int64, float64, string or
+// decimal128.Num. The column's type says what it means; a nil can have any type.
+type Literal struct{ Value any }
+
+// Apply runs a row-wise function. N and Text are the constants of those that take one.
+type Apply struct {
+	Func Func
+	N    int64
+	Text string
+}
+
+// Lookup maps its int64 or text argument through a table of literals. A null stays null.
+type Lookup struct {
+	Keys, Values []any
+	// Strict makes a value that is not among the keys an error, rather than null.
+	Strict bool
+}
+
+// SQL is a checked scalar expression in DuckDB's dialect that calls its arguments c0, c1 and so on.
+type SQL struct {
+	Text string
+	// Volatile expressions read the clock or draw random numbers.
+	Volatile bool
+}
+
+// Window gives each row a statistic of the rows in its frame, within the column's Over.
+// Args[0] is the value, for the statistics that take one.
+type Window struct {
+	Statistic Statistic
+	Frame     Frame
+}
+
+// Aggregate gives a statistic of Args[0] for each of the reduced rows, taking their input in row order.
+type Aggregate struct{ Statistic Statistic }
+
+// Key is Args[0], one of the keys of the reduced rows, once for each of them.
+type Key struct{}
+
+// Keep is Args[0] on those rows that pass a filter.
+type Keep struct{}
+
+// Broadcast repeats Args[0], a column of a single row, on every row.
+type Broadcast struct{}
+
+// Opaque runs Go code that the other operators cannot express.
+type Opaque struct {
+	// Name stands for the code and its settings in fingerprints.
+	Name string
+	// RowWise code is given batches, several at once; other code sees whole columns.
+	RowWise bool
+	Run     OpaqueFunc
+}
+
+// OpaqueFunc returns one value for each input row. The caller releases the arguments and the result.
+type OpaqueFunc func(ctx context.Context, mem memory.Allocator, args []arrow.Array) (arrow.Array, error)
+
+func (Read) op()      {}
+func (Literal) op()   {}
+func (Apply) op()     {}
+func (Lookup) op()    {}
+func (SQL) op()       {}
+func (Window) op()    {}
+func (Aggregate) op() {}
+func (Key) op()       {}
+func (Keep) op()      {}
+func (Broadcast) op() {}
+func (Opaque) op()    {}
+
+// Func is a row-wise function. A null argument gives null unless noted.
+type Func string
+
+// The row-wise functions. Constructors cast the arguments to the types noted here.
+const (
+	// Two int64, where overflow is an error, or two float64.
+	FuncAdd      Func = "add"
+	FuncSubtract Func = "subtract"
+	FuncMultiply Func = "multiply"
+	// FuncDivide takes two float64 and follows IEEE 754.
+	FuncDivide Func = "divide"
+	// FuncQuotient takes two int64, rounds toward zero and is null for a zero divisor.
+	FuncQuotient Func = "quotient"
+	// One int64 and a positive N. Both round down, so the remainder is never negative.
+	FuncFloorDivide Func = "floor_divide"
+	FuncModulo      Func = "modulo"
+
+	// Two of one type: int64, float64, bool, text or decimal. NaN equals itself and exceeds every number.
+	FuncEqual     Func = "equal"
+	FuncLess      Func = "less"
+	FuncLessEqual Func = "less_equal"
+
+	// SQL's three-valued logic.
+	FuncAnd Func = "and"
+	FuncOr  Func = "or"
+	FuncNot Func = "not"
+	// FuncIsNull is never null.
+	FuncIsNull Func = "is_null"
+	// FuncIf is Args[1] where Args[0] is true, else Args[2]. Both are computed on every row.
+	FuncIf Func = "if"
+
+	// FuncCast converts any number or bool to float64; any integer or bool to int64, where
+	// overflow is an error; a timestamp, duration, time or date to its int64 count of
+	// ticks; an int64 count to a timestamp; and the null type to any.
+	FuncCast Func = "cast"
+	// FuncNaNToNull keeps the float32 or float64 type of its argument.
+	FuncNaNToNull Func = "nan_to_null"
+	// FuncBin takes float64 x, min and max, and gives floor((x-min)/((max-min)/N)) as an
+	// int64 capped at N-1, or 0 where min equals max. An infinite range is an error.
+	FuncBin Func = "bin"
+
+	// FuncUTCOffset gives the seconds by which the zone Text is ahead of UTC at an int64 Unix second.
+	FuncUTCOffset Func = "utc_offset"
+	// FuncMonthOfDay turns int64 days since 1970-01-01 into months since then.
+	FuncMonthOfDay Func = "month_of_day"
+	// FuncFirstDayOfMonth turns int64 months since 1970-01 into days since then.
+	FuncFirstDayOfMonth Func = "first_day_of_month"
+
+	// Text functions work code point by code point, as Go's unicode package does.
+	FuncUpper   Func = "upper"
+	FuncLower   Func = "lower"
+	FuncTrim    Func = "trim"
+	FuncLength  Func = "length"
+	FuncReverse Func = "reverse"
+	// FuncMatches looks for the RE2 pattern Text anywhere in its argument.
+	FuncMatches Func = "matches"
+)
+
+// Statistic summarises the rows of a frame or a group.
+type Statistic struct {
+	Kind Kind
+	// Fraction is the quantile, from 0 to 1.
+	Fraction float64
+	// N is the distance of a shift, or the span of an exponential mean.
+	N int64
+}
+
+// Kind names a [Statistic].
+type Kind string
+
+// Aggregates skip nulls. Over no values the counts are 0 and the rest are null.
+const (
+	// Sum takes and gives int64 or float64, or takes a decimal and gives one of precision 38.
+	// A total that does not fit is an error.
+	Sum Kind = "sum"
+	// These take and give float64. An infinity in the frame makes a variance NaN, and the
+	// sample forms are null below two values. A quantile interpolates linearly between
+	// its two neighbours, a and b: it is a if they are equal or it falls on a, else a*(1-t)+b*t.
+	Mean     Kind = "mean"
+	VarSamp  Kind = "var_samp"
+	VarPop   Kind = "var_pop"
+	StdSamp  Kind = "std_samp"
+	StdPop   Kind = "std_pop"
+	Quantile Kind = "quantile"
+	// These keep the type of their value. The mode of a tie is the smallest.
+	Min   Kind = "min"
+	Max   Kind = "max"
+	Mode  Kind = "mode"
+	First Kind = "first"
+	Last  Kind = "last"
+	// These give int64. Size takes no value and counts rows.
+	Count    Kind = "count"
+	Distinct Kind = "distinct"
+	Size     Kind = "size"
+)
+
+// Ordered statistics exist only as windows, and ignore the frame.
+const (
+	// Shift is the value N rows earlier in the partition, or later if N is negative.
+	Shift Kind = "shift"
+	// Ranks take no value and give int64 from 1. Nulls in the order tie with one another.
+	RowNumber Kind = "row_number"
+	Rank      Kind = "rank"
+	DenseRank Kind = "dense_rank"
+	// ExponentialMean takes and gives float64, with alpha = 2/(N+1) and N above 1.
+	// A null row gives null and leaves the mean alone.
+	ExponentialMean Kind = "exponential_mean"
+)
+
+// Frame picks the rows of a partition that a window sees. All but Whole end at
+// the row itself, leaving out later rows that tie with it.
+type Frame struct {
+	Extent Extent
+	// N is the number of rows of LastRows, or the ticks of LastSpan.
+	N int64
+	// Closed includes the rows at exactly the start of a LastSpan or Since frame.
+	Closed bool
+}
+
+// Extent says where a [Frame] starts.
+type Extent string
+
+// The extents. LastSpan and Since need an ascending timestamp order, in which a null is an error.
+const (
+	Whole    Extent = ""
+	SoFar    Extent = "so_far"
+	LastRows Extent = "last_rows"
+	LastSpan Extent = "last_span"
+	// Since starts after the int64 tick in Args[1], which is before the row's own but may step back.
+	Since Extent = "since"
+	// AllSoFar starts at the first row of the first partition, with partitions in key order.
+	AllSoFar Extent = "all_so_far"
+)
+
+// ErrNullTime reports a time window over a row that has no time.
+func ErrNullTime() error {
+	return Errorf(BadData, "a time window needs a time on every row, but the order_by column holds a null; "+
+		"fill it or filter those rows out")
+}
+
+// ErrOverflow reports an integer or decimal result that does not fit.
+func ErrOverflow() error {
+	return Errorf(Overflow, "overflow: the result does not fit its type; cast the input to DOUBLE in an expr")
+}
+
+// ErrInfiniteRange reports bins over values whose range is not finite.
+func ErrInfiniteRange() error {
+	return Errorf(BadData, "bins of equal width need finite values; filter out the infinities or use qbin")
+}
+
+// ErrUnmatched reports a value that a strict [Lookup] lacks.
+func ErrUnmatched(value any) error {
+	return Errorf(BadData, "value \"%v\" is not in lookup_mapping; add it, or set on_unmatched to null or keep", value)
+}

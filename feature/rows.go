@@ -1,0 +1,148 @@
+package feature
+
+import (
+	"context"
+	"fmt"
+	"slices"
+)
+
+// Rows is an ordered set of rows: a table's, those of a parent that pass a filter, or a
+// parent's reduced to one for each key. Columns on rows with one ID line up by position.
+type Rows struct {
+	ID string
+	// Source names the table that the rows come from in the end.
+	Source string
+	// Count is the number of rows of a table, and an upper bound otherwise.
+	Count    int64
+	Volatile bool
+
+	Table    Table
+	Columnar bool
+	// Bytes estimates the size of each of the table's columns that is read.
+	Bytes map[string]int64
+
+	Parent *Rows
+	// Where is the condition of a filter. Rows with a Parent and no Where are reduced.
+	Where *Column
+	// Keys are on the parent's rows. Reduced rows are sorted by them, nulls last.
+	Keys []Named
+}
+
+// Named is a column with the name that it has in a result.
+type Named struct {
+	Name   string
+	Column *Column
+}
+
+// Columns drops the names.
+func Columns(named []Named) []*Column {
+	columns := make([]*Column, len(named))
+	for i := range named {
+		columns[i] = named[i].Column
+	}
+	return columns
+}
+
+// NamesOf drops the columns.
+func NamesOf(named []Named) []string {
+	names := make([]string, len(named))
+	for i := range named {
+		names[i] = named[i].Name
+	}
+	return names
+}
+
+// Scan describes some columns of a table, and returns its rows and those columns.
+func Scan(ctx context.Context, source string, table Table, names ...string) (*Rows, []*Column, error) {
+	description, err := table.Describe(ctx, names)
+	if err != nil {
+		return nil, nil, err
+	}
+	rows := &Rows{
+		ID: Fingerprint(source, table.Identity()), Source: source, Count: description.Rows,
+		Table: table, Columnar: description.Columnar, Bytes: map[string]int64{},
+	}
+	columns := make([]*Column, len(names))
+	for i, name := range names {
+		rows.Bytes[name] = description.Bytes[i]
+		columns[i] = (&Column{Op: Read{name}, Type: description.Types[i], Rows: rows}).sealed()
+	}
+	return rows, columns, nil
+}
+
+// Filter returns the rows on which the boolean column is true.
+func (r *Rows) Filter(where *Column) *Rows {
+	return &Rows{
+		ID: Fingerprint(r.ID, "filter", where.ID), Source: r.Source, Count: r.Count,
+		Volatile: where.Volatile || r.Volatile, Parent: r, Where: where,
+	}
+}
+
+// Reduce returns one row for each distinct key. No rows reduce to no rows, even without keys.
+func (r *Rows) Reduce(keys ...Named) *Rows {
+	reduced := &Rows{
+		ID: Fingerprint(r.ID, "reduce", IDs(Columns(keys))), Source: r.Source, Count: r.Count,
+		Volatile: r.Volatile || slices.ContainsFunc(keys, func(key Named) bool { return key.Column.Volatile }),
+		Parent:   r, Keys: keys,
+	}
+	if len(keys) == 0 {
+		reduced.Count = min(r.Count, 1)
+	}
+	return reduced
+}
+
+// Reduced reports whether the rows are their parent's, reduced.
+func (r *Rows) Reduced() bool { return r.Parent != nil && r.Where == nil }
+
+// KeyColumns returns the keys of the latest reduction, if any, as columns on these rows.
+func (r *Rows) KeyColumns() []Named {
+	if r.Parent == nil {
+		return nil
+	}
+	keys, op := slices.Clone(r.Keys), Op(Key{})
+	if !r.Reduced() {
+		keys, op = r.Parent.KeyColumns(), Keep{}
+	}
+	for i, key := range keys {
+		keys[i].Column = r.carry(op, key.Column)
+	}
+	return keys
+}
+
+// Adopt returns c as a column on these rows, or nil if it has no value there. Constants fit,
+// as do columns of the rows that a filter narrowed.
+func (r *Rows) Adopt(c *Column) *Column {
+	switch {
+	case c.Err != nil || c.Rows == nil || c.Rows.ID == r.ID:
+		return c
+	case r.Where != nil:
+		if parent := r.Parent.Adopt(c); parent != nil {
+			return r.carry(Keep{}, parent)
+		}
+	}
+	return nil
+}
+
+// Repeat returns a constant, or a column of a single row, on each of these rows.
+func (r *Rows) Repeat(c *Column) *Column {
+	if c.Rows == nil {
+		return (&Column{Op: c.Op, Args: c.Args, Type: c.Type, Rows: r, Origin: c.Origin}).sealed()
+	}
+	return r.carry(Broadcast{}, c)
+}
+
+func (r *Rows) carry(op Op, c *Column) *Column {
+	return (&Column{Op: op, Args: []*Column{c}, Type: c.Type, Rows: r, Origin: c.Origin}).sealed()
+}
+
+func (r *Rows) String() string {
+	switch {
+	case r.Parent == nil:
+		return fmt.Sprintf("source %q", r.Source)
+	case r.Where != nil:
+		return r.Parent.String() + " filtered"
+	case len(r.Keys) == 0:
+		return r.Parent.String() + " reduced to one row"
+	}
+	return r.Parent.String() + " reduced by " + List(NamesOf(r.Keys))
+}

@@ -1,0 +1,74 @@
+package feature
+
+import (
+	"context"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/memory"
+)
+
+// BatchRows is the most rows that a batch of a [Stream] holds.
+const BatchRows = 32 << 10
+
+// Stream produces batches in row order, calling emit from one goroutine at a time.
+// It returns the first error, emit's included, and has stopped all its work by then.
+//
+// The stream releases each batch once emit returns; emit retains what it keeps.
+type Stream func(ctx context.Context, emit func(arrow.RecordBatch) error) error
+
+// Table is a source's data as it stood when it was opened.
+type Table interface {
+	// Columns returns the column names, which are distinct. It is cheap.
+	Columns() []string
+	// Identity changes whenever the rows, or the way they are read, could have changed.
+	Identity() string
+	// Describe gives the size and the types of some columns. It may read the whole source.
+	Describe(ctx context.Context, columns []string) (Description, error)
+	// Scan reads some columns, possibly none, with the types that Describe gives, in
+	// the same row order each time. It fails with [Changed] if Identity no longer holds.
+	Scan(mem memory.Allocator, columns []string) Stream
+}
+
+// Description is what planning needs to know of some columns of a [Table].
+type Description struct {
+	Rows int64
+	// Types has one entry for each column asked for. Text is plain utf8, never
+	// dictionary-encoded, large or a view; binary and lists likewise.
+	Types []arrow.DataType
+	// Bytes estimates each column's size in memory.
+	Bytes []int64
+	// Columnar tables read a few columns so cheaply that scanning twice beats holding rows.
+	Columnar bool
+}
+
+// Source is a table that the operator has named.
+type Source struct {
+	Name string
+	// Handle selects the source with data_access_handle: its connection's, or else its own name.
+	Handle string
+	// Format names the reader, such as "parquet" or "duckdb".
+	Format string
+	Keys   []string
+	Time   string
+	// Open returns the same table, or the same error, each time it is called.
+	Open func(ctx context.Context) (Table, error)
+}
+
+// Connection is a DuckDB database, opened read-only and afresh for each use.
+type Connection interface {
+	Handle() string
+	// Tables lists the tables and views; those outside the schema main as schema.table.
+	Tables(ctx context.Context) ([]string, error)
+	// Query returns the result of a SELECT statement as a table.
+	Query(ctx context.Context, sql string) (Table, error)
+}
+
+// Snapshot is the data that one request may see.
+type Snapshot struct {
+	// Sources are sorted by name, then handle. Only tables of different connections,
+	// or a table and a file, share a name.
+	Sources     []Source
+	Connections []Connection
+	// InMemory is an empty database, for groups that no named connection suits.
+	InMemory Connection
+}

@@ -1,0 +1,152 @@
+package feature
+
+import (
+	"math"
+	"time"
+	_ "time/tzdata" // Zones must work on machines that have no zone files.
+
+	"github.com/apache/arrow-go/v18/arrow"
+)
+
+// Unit is a unit of time. Months and years follow the calendar; the others have a fixed length.
+type Unit string
+
+// The units of time.
+const (
+	Second Unit = "second"
+	Minute Unit = "minute"
+	Hour   Unit = "hour"
+	Day    Unit = "day"
+	Week   Unit = "week"
+	Month  Unit = "month"
+	Year   Unit = "year"
+)
+
+var unitSeconds = map[Unit]int64{Second: 1, Minute: 60, Hour: 3600, Day: 86400, Week: 7 * 86400}
+
+// Months returns the months in a calendar unit, and 0 for a fixed one.
+func (u Unit) Months() int64 { return map[Unit]int64{Month: 1, Year: 12}[u] }
+
+// Clock does calendar arithmetic on a timestamp column. It is built of integer operators,
+// so that every engine gives the same answers. "Wall" ticks are what a clock in the
+// column's zone shows.
+type Clock struct {
+	// Time is the column as a timestamp; a date becomes its midnight.
+	Time      *Column
+	perSecond int64
+	// A zone has either a name or a fixed offset in seconds.
+	zone   string
+	offset int64
+}
+
+// ClockOf returns the clock of a timestamp or date column.
+func ClockOf(c *Column) Clock {
+	micros := &arrow.TimestampType{Unit: arrow.Microsecond}
+	switch c.Type.ID() {
+	case arrow.DATE32, arrow.NULL:
+		c = cast(Multiply(ToInt(c), Int(unitSeconds[Day]*1e6)), micros)
+	case arrow.TIMESTAMP:
+	default:
+		c = wrongType(c, "a timestamp or date")
+	}
+	stamp, ok := c.Type.(*arrow.TimestampType)
+	if !ok {
+		return Clock{Time: c, perSecond: 1}
+	}
+	clock := Clock{Time: c, perSecond: int64(time.Second / stamp.Unit.Multiplier())}
+	location, err := stamp.GetZone()
+	if err != nil {
+		clock.Time = Failed(Errorf(BadData, "unknown time zone %q", stamp.TimeZone))
+		return clock
+	}
+	now := time.Unix(0, 0).In(location)
+	if start, end := now.ZoneBounds(); start.IsZero() && end.IsZero() {
+		_, offset := now.Zone()
+		clock.offset = int64(offset)
+	} else {
+		clock.zone = stamp.TimeZone
+	}
+	return clock
+}
+
+// Ticks returns the length of n fixed units, or an error if that is more than the column can count.
+func (k Clock) Ticks(n int64, unit Unit) (int64, error) {
+	each := k.TicksIn(unit)
+	if n > math.MaxInt64/2/each {
+		return 0, Errorf(Invalid, "%d %ss is too long a span for its timestamps", n, unit)
+	}
+	return n * each, nil
+}
+
+// TicksIn returns the length of one fixed unit.
+func (k Clock) TicksIn(unit Unit) int64 { return unitSeconds[unit] * k.perSecond }
+
+func (k Clock) offsetAt(instant *Column) *Column {
+	seconds := derive(Apply{Func: FuncUTCOffset, Text: k.zone}, Int64, FloorDivide(instant, k.perSecond))
+	return Multiply(seconds, Int(k.perSecond))
+}
+
+// Wall returns the wall ticks of each row.
+func (k Clock) Wall() *Column {
+	instant := ToInt(k.Time)
+	switch {
+	case k.zone != "":
+		return Add(instant, k.offsetAt(instant))
+	case k.offset != 0:
+		return Add(instant, Int(k.offset*k.perSecond))
+	}
+	return instant
+}
+
+// Instant turns wall ticks back into a timestamp. A wall time that occurs twice keeps the
+// row's own offset if it can, and one that the clocks skipped moves forward.
+func (k Clock) Instant(wall *Column) *Column {
+	switch {
+	case k.zone != "":
+		guess := Subtract(wall, k.offsetAt(ToInt(k.Time)))
+		offset := k.offsetAt(guess)
+		corrected := Subtract(wall, offset)
+		wall = If(Or(Equal(k.offsetAt(corrected), offset), Less(guess, corrected)), corrected, guess)
+	case k.offset != 0:
+		wall = Subtract(wall, Int(k.offset*k.perSecond))
+	}
+	return cast(wall, k.Time.Type)
+}
+
+// Days returns each row's wall date, as days since 1970-01-01.
+func (k Clock) Days() *Column { return FloorDivide(k.Wall(), k.TicksIn(Day)) }
+
+// Months returns each row's wall month, as months since 1970-01.
+func (k Clock) Months() *Column { return apply(FuncMonthOfDay, Int64, k.Days()) }
+
+// FirstDayOf turns months since 1970-01 into days since 1970-01-01.
+func FirstDayOf(months *Column) *Column { return apply(FuncFirstDayOfMonth, Int64, ToInt(months)) }
+
+// monthsBefore returns the same wall time n months earlier, on the month's last day if it is too short.
+func (k Clock) monthsBefore(n int64) *Column {
+	month := Subtract(k.Months(), Int(n))
+	day := Add(FirstDayOf(month), Subtract(k.Days(), FirstDayOf(k.Months())))
+	last := Subtract(FirstDayOf(Add(month, Int(1))), Int(1))
+	perDay := k.TicksIn(Day)
+	return k.Instant(Add(Multiply(If(Less(last, day), last, day), Int(perDay)), Modulo(k.Wall(), perDay)))
+}
+
+// maxCalendarMonths keeps the start of a window within what nanosecond timestamps can hold.
+const maxCalendarMonths = 200 * 12
+
+// Trailing returns a statistic of c over the n units of time up to each row, by the layout's order.
+func Trailing(statistic Statistic, c *Column, layout Layout, n int64, unit Unit, closed bool) *Column {
+	clock := ClockOf(layout.Order)
+	layout.Order = clock.Time
+	if months := unit.Months(); months > 0 {
+		if n > maxCalendarMonths/months {
+			return invalid("a calendar window spans at most %d years", maxCalendarMonths/12)
+		}
+		return window(Window{statistic, Frame{Extent: Since, Closed: closed}}, c, layout, ToInt(clock.monthsBefore(n*months)))
+	}
+	span, err := clock.Ticks(n, unit)
+	if err != nil {
+		return Failed(err)
+	}
+	return Over(statistic, c, layout, Frame{Extent: LastSpan, N: span, Closed: closed})
+}

@@ -1,0 +1,115 @@
+// Package batches holds the small moves on record batches and streams that engines and connectors share.
+package batches
+
+import (
+	"context"
+	"strconv"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+	"github.com/apache/arrow-go/v18/arrow/memory"
+
+	"fletching/feature"
+)
+
+// Release releases each item that is not nil.
+func Release[T interface{ Release() }](items []T) {
+	for _, item := range items {
+		if any(item) != nil {
+			item.Release()
+		}
+	}
+}
+
+// New returns a batch that retains the arrays. Inside a plan columns go by position, so they are named c0, c1 and so on.
+func New(arrays []arrow.Array, rows int) arrow.RecordBatch {
+	fields := make([]arrow.Field, len(arrays))
+	for i, values := range arrays {
+		fields[i] = arrow.Field{Name: "c" + strconv.Itoa(i), Type: values.DataType(), Nullable: true}
+	}
+	return array.NewRecordBatch(arrow.NewSchema(fields, nil), arrays, int64(rows))
+}
+
+// Emit passes on a batch that the caller owns, and releases it.
+func Emit(batch arrow.RecordBatch, emit func(arrow.RecordBatch) error) error {
+	defer batch.Release()
+	return emit(batch)
+}
+
+// Slices streams a batch of any size in pieces of at most rows, without copying.
+func Slices(batch arrow.RecordBatch, rows int64) feature.Stream {
+	return func(ctx context.Context, emit func(arrow.RecordBatch) error) error {
+		for start := int64(0); start < batch.NumRows() && ctx.Err() == nil; start += rows {
+			if err := Emit(batch.NewSlice(start, min(start+rows, batch.NumRows())), emit); err != nil {
+				return err
+			}
+		}
+		return ctx.Err()
+	}
+}
+
+// Concat joins one or more batches of one schema into a new batch.
+func Concat(mem memory.Allocator, parts []arrow.RecordBatch) (arrow.RecordBatch, error) {
+	if len(parts) == 1 {
+		parts[0].Retain()
+		return parts[0], nil
+	}
+	var rows int64
+	for _, part := range parts {
+		rows += part.NumRows()
+	}
+	columns, pieces := make([]arrow.Array, parts[0].NumCols()), make([]arrow.Array, len(parts))
+	defer Release(columns)
+	for i := range columns {
+		for j, part := range parts {
+			pieces[j] = part.Column(i)
+		}
+		var err error
+		if columns[i], err = array.Concatenate(pieces, mem); err != nil {
+			return nil, err
+		}
+	}
+	return array.NewRecordBatch(parts[0].Schema(), columns, rows), nil
+}
+
+// Resize cuts and joins a stream's batches so that all but the last have exactly rows rows.
+func Resize(mem memory.Allocator, rows int64, input feature.Stream) feature.Stream {
+	return func(ctx context.Context, emit func(arrow.RecordBatch) error) error {
+		var pending []arrow.RecordBatch
+		var held int64
+		defer func() { Release(pending) }()
+		flush := func() error {
+			joined, err := Concat(mem, pending)
+			Release(pending)
+			pending, held = pending[:0], 0
+			if err != nil {
+				return err
+			}
+			return Emit(joined, emit)
+		}
+		err := input(ctx, func(batch arrow.RecordBatch) error {
+			for start := int64(0); start < batch.NumRows(); {
+				end := min(start+rows-held, batch.NumRows())
+				pending, held, start = append(pending, batch.NewSlice(start, end)), held+end-start, end
+				if held == rows {
+					if err := flush(); err != nil {
+						return err
+					}
+				}
+			}
+			return nil
+		})
+		if err != nil || held == 0 {
+			return err
+		}
+		return flush()
+	}
+}
+
+// Retype returns the same buffers under another type of the same layout, such as a timestamp for an int64.
+func Retype(values arrow.Array, to arrow.DataType) arrow.Array {
+	old := values.Data()
+	data := array.NewData(to, old.Len(), old.Buffers(), old.Children(), old.NullN(), old.Offset())
+	defer data.Release()
+	return array.MakeFromData(data)
+}

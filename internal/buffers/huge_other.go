@@ -1,0 +1,5 @@
+//go:build !linux
+
+package buffers
+
+func onHugePages(size int) []byte { return make([]byte, size) }

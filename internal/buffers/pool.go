@@ -1,0 +1,81 @@
+// Package buffers is the allocator behind Arrow data. It reuses released buffers, which
+// are still in the processor's cache, and puts new ones on huge pages: on fresh memory,
+// page faults cost more than any kernel does.
+package buffers
+
+import (
+	"math/bits"
+	"sync"
+	"unsafe"
+)
+
+const (
+	// Below minPooled, Go's own size classes do as well.
+	minPooled = 16 << 10
+	hugePage  = 2 << 20
+	// A size is rounded up to one of this many steps between two powers of two.
+	stepBits = 3
+)
+
+// Pool is a memory.Allocator. Its buffers are zeroed and garbage-collected, so one that
+// is never freed is not lost. The zero value is ready to use.
+type Pool struct {
+	free [bits.UintSize << stepBits]sync.Pool
+
+	mu sync.Mutex
+	// slab is what remains of the huge pages that small buffers are cut from.
+	slab []byte
+}
+
+// class returns the index and the capacity of the buffers that serve a size.
+func class(size int) (index, capacity int) {
+	shift := bits.Len(uint(size-1)) - 1 - stepBits
+	steps := (size-1)>>shift + 1
+	return shift<<stepBits + steps - 1<<stepBits, steps << shift
+}
+
+// Allocate implements memory.Allocator.
+func (p *Pool) Allocate(size int) []byte {
+	if size < minPooled {
+		return make([]byte, size, (size+63)&^63)
+	}
+	index, capacity := class(size)
+	if start, ok := p.free[index].Get().(*byte); ok {
+		buffer := unsafe.Slice(start, capacity)[:size]
+		clear(buffer)
+		return buffer
+	}
+	if capacity >= hugePage {
+		return onHugePages(capacity)[:size]
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if len(p.slab) < capacity {
+		p.slab = onHugePages(4 * hugePage)
+	}
+	buffer := p.slab[:size:capacity]
+	p.slab = p.slab[capacity:]
+	return buffer
+}
+
+// Reallocate implements memory.Allocator.
+func (p *Pool) Reallocate(size int, buffer []byte) []byte {
+	if size <= cap(buffer) {
+		clear(buffer[min(size, len(buffer)):size])
+		return buffer[:size]
+	}
+	grown := p.Allocate(size)
+	copy(grown, buffer)
+	p.Free(buffer)
+	return grown
+}
+
+// Free implements memory.Allocator.
+func (p *Pool) Free(buffer []byte) {
+	if cap(buffer) < minPooled {
+		return
+	}
+	if index, capacity := class(cap(buffer)); capacity == cap(buffer) {
+		p.free[index].Put(unsafe.SliceData(buffer))
+	}
+}

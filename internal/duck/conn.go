@@ -1,0 +1,161 @@
+package duck
+
+import (
+	"context"
+	"strings"
+	"time"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+	"github.com/apache/arrow-go/v18/arrow/memory"
+	duckdb "github.com/duckdb/duckdb-go-bindings"
+
+	"fletching/feature"
+	"fletching/internal/batches"
+)
+
+// Conn runs one statement at a time. Cancelling a call's context interrupts its statement.
+type Conn struct{ handle duckdb.Connection }
+
+// Error is a failure that DuckDB reported.
+type Error struct {
+	// Kind is the start of DuckDB's message without " Error", such as "Out of Memory" or "Binder".
+	Kind string
+	// Message is the rest, which can run to many lines and quote the statement.
+	Message string
+}
+
+func (e *Error) Error() string { return e.Kind + " Error: " + e.Message }
+
+// failure prefers the context's error, since an interrupt is only its consequence.
+func failure(ctx context.Context, message string) error {
+	if ctx.Err() != nil {
+		return ctx.Err()
+	}
+	if kind, rest, found := strings.Cut(message, " Error: "); found {
+		return &Error{Kind: kind, Message: rest}
+	}
+	return &Error{Kind: "DuckDB", Message: message}
+}
+
+// Close ends the connection.
+func (c *Conn) Close() { duckdb.Disconnect(&c.handle) }
+
+// watch interrupts the connection once ctx ends. No interrupt comes after stop returns.
+func (c *Conn) watch(ctx context.Context) (stop func()) {
+	stopping, stopped := make(chan struct{}), make(chan struct{})
+	withdraw := context.AfterFunc(ctx, func() {
+		defer close(stopped)
+		// DuckDB forgets an interrupt that comes just before a statement starts.
+		for {
+			duckdb.Interrupt(c.handle)
+			select {
+			case <-stopping:
+				return
+			case <-time.After(10 * time.Millisecond):
+			}
+		}
+	})
+	return func() {
+		if !withdraw() {
+			close(stopping)
+			<-stopped
+		}
+	}
+}
+
+// Exec runs statements and drops their results.
+func (c *Conn) Exec(ctx context.Context, sql string) error {
+	defer c.watch(ctx)()
+	var result duckdb.Result
+	defer duckdb.DestroyResult(&result)
+	if duckdb.Query(c.handle, sql, &result) == duckdb.StateError {
+		return failure(ctx, duckdb.ResultError(&result))
+	}
+	return nil
+}
+
+func (c *Conn) prepared(ctx context.Context, sql string, use func(duckdb.PreparedStatement, *arrow.Schema) error) error {
+	defer c.watch(ctx)()
+	var statement duckdb.PreparedStatement
+	defer duckdb.DestroyPrepare(&statement)
+	if duckdb.Prepare(c.handle, sql, &statement) == duckdb.StateError {
+		return failure(ctx, duckdb.PrepareError(statement))
+	}
+	schema, err := c.schemaOf(ctx, statement)
+	if err != nil {
+		return err
+	}
+	return use(statement, schema)
+}
+
+// Schema returns the columns that a query would give, without running it.
+func (c *Conn) Schema(ctx context.Context, sql string) (schema *arrow.Schema, err error) {
+	err = c.prepared(ctx, sql, func(_ duckdb.PreparedStatement, found *arrow.Schema) error {
+		schema = found
+		return nil
+	})
+	return schema, err
+}
+
+// Query streams the result of one statement; DuckDB runs only a little ahead of the reader.
+func (c *Conn) Query(mem memory.Allocator, sql string) feature.Stream {
+	return batches.Resize(mem, feature.BatchRows, c.Chunks(sql))
+}
+
+// Chunks is Query in DuckDB's own small batches, which are not copied.
+func (c *Conn) Chunks(sql string) feature.Stream {
+	return func(ctx context.Context, emit func(arrow.RecordBatch) error) error {
+		return c.prepared(ctx, sql, func(statement duckdb.PreparedStatement, schema *arrow.Schema) error {
+			var result duckdb.Result
+			defer duckdb.DestroyResult(&result)
+			//nolint:staticcheck // Deprecated, but the only call that does not hold the whole result.
+			if duckdb.ExecutePreparedStreaming(statement, &result) == duckdb.StateError {
+				return failure(ctx, duckdb.ResultError(&result))
+			}
+			return fetch(ctx, &result, schema, emit)
+		})
+	}
+}
+
+func fetch(ctx context.Context, result *duckdb.Result, schema *arrow.Schema, emit func(arrow.RecordBatch) error) error {
+	options := duckdb.ResultGetArrowOptions(result)
+	defer duckdb.DestroyArrowOptions(&options)
+	for ctx.Err() == nil {
+		chunk := duckdb.FetchChunk(*result)
+		if chunk.Ptr == nil {
+			// Without this check a late failure would look like a short result.
+			if message := duckdb.ResultError(result); message != "" {
+				return failure(ctx, message)
+			}
+			break
+		}
+		batch, err := chunkToArrow(ctx, options, chunk, schema)
+		duckdb.DestroyDataChunk(&chunk)
+		if err == nil {
+			err = batches.Emit(batch, emit)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return ctx.Err()
+}
+
+// Texts returns a small result as text, with "" for null.
+func (c *Conn) Texts(ctx context.Context, sql string) ([][]string, error) {
+	var rows [][]string
+	err := c.Chunks(sql)(ctx, func(batch arrow.RecordBatch) error {
+		for i := range int(batch.NumRows()) {
+			row := make([]string, batch.NumCols())
+			for j, column := range batch.Columns() {
+				if _, untyped := column.(*array.Null); !untyped && column.IsValid(i) {
+					row[j] = strings.Clone(column.ValueStr(i))
+				}
+			}
+			rows = append(rows, row)
+		}
+		return nil
+	})
+	return rows, err
+}

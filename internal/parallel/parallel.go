@@ -1,0 +1,56 @@
+// Package parallel spreads work over goroutines. A panic in any of them comes back as an
+// error, so that one request cannot take the server down.
+package parallel
+
+import (
+	"context"
+	"fmt"
+	"runtime/debug"
+	"sync/atomic"
+
+	"golang.org/x/sync/errgroup"
+)
+
+// Panic is a recovered panic.
+type Panic struct {
+	Value any
+	Stack []byte
+}
+
+func (p *Panic) Error() string { return fmt.Sprintf("panic: %v", p.Value) }
+
+// Safely calls work and turns a panic into a [Panic].
+func Safely(work func() error) (err error) {
+	defer func() {
+		if value := recover(); value != nil {
+			err = &Panic{Value: value, Stack: debug.Stack()}
+		}
+	}()
+	return work()
+}
+
+// For calls work for 0 to n-1 on up to workers goroutines. It starts no more after an error or a cancellation.
+func For(ctx context.Context, workers, n int, work func(i int) error) error {
+	var next atomic.Int64
+	drain := func() error {
+		for i := int(next.Add(1)) - 1; i < n; i = int(next.Add(1)) - 1 {
+			err := ctx.Err()
+			if err == nil {
+				err = Safely(func() error { return work(i) })
+			}
+			if err != nil {
+				next.Store(int64(n))
+				return err
+			}
+		}
+		return nil
+	}
+	if workers <= 1 || n <= 1 {
+		return drain()
+	}
+	var group errgroup.Group
+	for range min(workers, n) {
+		group.Go(drain)
+	}
+	return group.Wait()
+}

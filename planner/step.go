@@ -1,0 +1,62 @@
+package planner
+
+import "fletching/feature"
+
+// Operator says what a [Step] does with its input.
+type Operator string
+
+// The operators. An engine runs Project, Window and Aggregate; the rest only move rows or
+// call Go code, and are listed under the engine that they work beside.
+const (
+	// Scan reads columns of Rows.Table. It has no input.
+	Scan Operator = "scan"
+	// Project adds row-wise columns, batch by batch.
+	Project Operator = "project"
+	// Window holds all rows and adds windows, and any row-wise columns between them.
+	Window Operator = "window"
+	// Aggregate holds all rows and reduces them. It computes only Key and Aggregate columns.
+	Aggregate Operator = "aggregate"
+	// Filter keeps the rows on which Rows.Where is true. It computes only Keep columns.
+	Filter Operator = "filter"
+	// Broadcast adds columns that repeat the single row of Side.
+	Broadcast Operator = "broadcast"
+	// Call adds one column that Go code computes.
+	Call Operator = "call"
+)
+
+// Step turns the batches of its Input into batches of its Output columns, by position.
+type Step struct {
+	Operator Operator
+	Engine   string
+	Input    *Step
+	Side     *Step
+	// Rows are the rows of its output.
+	Rows *feature.Rows
+	// Computes lists the columns that it makes, each after those it needs. What else they
+	// need is in Input.Output. Constants are listed by every step that uses them.
+	Computes []*feature.Column
+	// Output lists the columns that it emits: some of Computes and some of Input.Output.
+	Output []*feature.Column
+	// Layouts sorts the windows of Computes by the layout that they share.
+	Layouts []SharedLayout
+	// Memory is the bytes that it reserves before it runs.
+	Memory int64
+	// Spills says that DuckDB may take over from the arrow engine if Memory proves too little.
+	Spills      bool
+	Fingerprint string
+}
+
+// SharedLayout is one partition and order, and the windows that are computed on it.
+type SharedLayout struct {
+	feature.Layout
+	Windows []*feature.Column
+}
+
+// Positions maps the ID of each column to its index.
+func Positions(columns []*feature.Column) map[string]int {
+	positions := make(map[string]int, len(columns))
+	for i, column := range columns {
+		positions[column.ID] = i
+	}
+	return positions
+}
