@@ -1,0 +1,81 @@
+// Package config holds what the operator tells a service, and reads it from fletching.yaml.
+package config
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"fletching/connectors"
+	"fletching/feature"
+)
+
+// FileName is the file that the command line reads when it is given none.
+const FileName = "fletching.yaml"
+
+// Config names a service's data and features. docs/configuration.md describes each field.
+type Config struct {
+	// Data lists files and folders; each file becomes a source named after its stem.
+	Data        []string                             `json:"data,omitempty"`
+	Sources     map[string]connectors.Spec           `json:"sources,omitempty"`
+	Connections map[string]connectors.ConnectionSpec `json:"connections,omitempty"`
+	// Features are named features, usable in chains.
+	Features map[string]feature.Spec `json:"features,omitempty"`
+	// Views are saved requests, usable as sources.
+	Views map[string]feature.Request `json:"views,omitempty"`
+	// ColumnToFile pins a column that several sources have to one of them, by name.
+	ColumnToFile map[string]string `json:"column_to_file,omitempty"`
+	Groups       Groups            `json:"groups,omitzero"`
+	// Memory is the budget that all requests share. Zero chooses the default.
+	Memory Bytes `json:"memory,omitempty"`
+}
+
+// Groups limits the feature groups that may serve a request. An empty Allow allows all.
+type Groups struct {
+	Allow []string `json:"allow,omitempty"`
+	Deny  []string `json:"deny,omitempty"`
+}
+
+// Load reads a configuration file. Paths in it are taken relative to the file.
+func Load(path string) (Config, error) {
+	text, err := os.ReadFile(path)
+	if err != nil {
+		return Config{}, fmt.Errorf("cannot read the configuration: %w", err)
+	}
+	var config Config
+	if err = decodeYAML(text, &config); err == nil {
+		err = config.anchor(filepath.Dir(path))
+	}
+	if err != nil {
+		return Config{}, fmt.Errorf("%s: %w", path, err)
+	}
+	return config, nil
+}
+
+// anchor puts each relative path under folder.
+func (c *Config) anchor(folder string) (err error) {
+	under := func(where, path string) string {
+		switch {
+		case path == "":
+			err = feature.Errorf(feature.Invalid, "%s needs a path", where)
+		case strings.Contains(path, "://"):
+			err = feature.Errorf(feature.Invalid, "%s is a URL; give the path of a local file", where)
+		case !filepath.IsAbs(path):
+			return filepath.Join(folder, path)
+		}
+		return path
+	}
+	for i, path := range c.Data {
+		c.Data[i] = under(fmt.Sprintf("data[%d]", i), path)
+	}
+	for name, source := range c.Sources {
+		source.Path = under("sources."+name, source.Path)
+		c.Sources[name] = source
+	}
+	for name, connection := range c.Connections {
+		connection.Path = under("connections."+name, connection.Path)
+		c.Connections[name] = connection
+	}
+	return err
+}
