@@ -1,0 +1,45 @@
+PYTHON ?= python3
+GOLANGCI_LINT_VERSION := v2.15.0
+# Kept outside the clone, by version, because it takes minutes to compile.
+GOLANGCI_LINT ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/fletching/golangci-lint-$(GOLANGCI_LINT_VERSION)/golangci-lint
+
+.PHONY: build demo test lint bench clean
+
+build:
+	go build -ldflags='-s -w' -o bin/fletching ./cmd/fletching
+
+demo: build build/demo-venv/.installed
+	@build/demo-venv/bin/python examples/demo/demo.py
+
+test: build .venv/.installed
+	go test ./...
+	.venv/bin/pytest
+
+lint: $(GOLANGCI_LINT) .venv/.installed
+	$(GOLANGCI_LINT) run
+	go vet ./...
+	.venv/bin/ruff check
+	.venv/bin/ruff format --check
+	.venv/bin/mypy
+
+# Flags go in ARGS: make bench ARGS='--workload windows --size 5M --shape base'
+bench: build .venv/.installed
+	@env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE .venv/bin/python -m bench $(ARGS)
+
+clean:
+	rm -rf bin build .venv
+
+define install-venv
+$(PYTHON) -m venv --clear $(@D)
+$(@D)/bin/pip install --quiet --disable-pip-version-check --requirement $<
+@touch $@
+endef
+
+.venv/.installed: requirements/dev.txt requirements/demo.txt
+	$(install-venv)
+
+build/demo-venv/.installed: requirements/demo.txt
+	$(install-venv)
+
+$(GOLANGCI_LINT):
+	GOBIN=$(@D) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_LINT_VERSION)

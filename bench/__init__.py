@@ -1,0 +1,1 @@
+"""Times Fletching beside its peers. docs/performance.md has the method."""
