@@ -2,33 +2,160 @@
 package catalog
 
 import (
+	"cmp"
 	"context"
-	"errors"
+	"fmt"
+	"maps"
+	"path/filepath"
+	"slices"
+	"sync"
 
 	"fletching/connectors"
+	"fletching/connectors/duckdb"
+	"fletching/connectors/parquet"
 	"fletching/feature"
 	"fletching/internal/duck"
 )
 
-// Options say what a catalogue holds.
+// Builtin lists the formats that come with Fletching.
+func Builtin(pool *duck.Pool) []connectors.Format {
+	return []connectors.Format{
+		parquet.Format(),
+	}
+}
+
+// Options say what a catalogue holds. Relative paths start at the working directory.
 type Options struct {
+	// Data are files, folders and globs whose sources are named after their stems.
 	Data        []string
 	Sources     map[string]connectors.Spec
 	Connections map[string]connectors.ConnectionSpec
-	Duck        *duck.Pool
-	Formats     []connectors.Format
+	// Duck is required. Its owner closes it after the last use of the catalogue.
+	Duck *duck.Pool
+	// Formats defaults to [Builtin].
+	Formats []connectors.Format
 }
 
-// Catalog gives each request its view of the data.
-type Catalog struct{}
+// Catalog gives each request its view of the data. It holds nothing open.
+type Catalog struct {
+	formats   connectors.Formats
+	data      []string
+	declared  []entry
+	opener    connectors.Opener
+	databases *duckdb.Databases
+}
 
-// New checks the options.
-func New(Options) (*Catalog, error) { return &Catalog{}, nil }
+// entry is a source of files or a database, under its handle.
+type entry struct {
+	handle   string
+	location connectors.Location
+	database bool
+	// err says why the files could not be listed.
+	err error
+}
 
-// Builtin lists the formats that come with Fletching.
-func Builtin(*duck.Pool) []connectors.Format { return nil }
+// New checks the options. A declared file that is missing or broken fails only the requests that use it.
+func New(options Options) (*Catalog, error) {
+	c := &Catalog{formats: options.Formats, databases: duckdb.New(options.Duck)}
+	if c.formats == nil {
+		c.formats = Builtin(options.Duck)
+	}
+	for _, name := range slices.Sorted(maps.Keys(options.Sources)) {
+		if err := c.declare(name, options.Sources[name], false); err != nil {
+			return nil, fmt.Errorf("source %q: %w", name, err)
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(options.Connections)) {
+		if err := c.declare(name, connectors.Spec{Path: options.Connections[name].Path}, true); err != nil {
+			return nil, fmt.Errorf("connection %q: %w", name, err)
+		}
+	}
+	for _, path := range options.Data {
+		path, err := filepath.Abs(path)
+		if err == nil {
+			err = c.checkData(path)
+		}
+		if err != nil {
+			return nil, err
+		}
+		c.data = append(c.data, path)
+	}
+	return c, nil
+}
 
-// Snapshot lists the sources as they are now.
-func (*Catalog) Snapshot(context.Context) (feature.Snapshot, error) {
-	return feature.Snapshot{}, errors.ErrUnsupported
+func (c *Catalog) declare(name string, spec connectors.Spec, database bool) (err error) {
+	if name == "" || slices.ContainsFunc(c.declared, func(other entry) bool { return other.handle == name }) {
+		return feature.Errorf(feature.Invalid, "each source and connection needs a name of its own; rename it")
+	}
+	if err := spec.Validate(); err != nil {
+		return err
+	}
+	if spec.Format != "" {
+		if _, err := c.formats.ByName(spec.Format); err != nil {
+			return err
+		}
+	}
+	spec.Path, err = filepath.Abs(spec.Path)
+	c.declared = append(c.declared, entry{handle: name, location: connectors.Location{Spec: spec}, database: database})
+	return err
+}
+
+// Snapshot lists the sources as they are now. It opens no file source, and a database only if that has changed.
+func (c *Catalog) Snapshot(ctx context.Context) (feature.Snapshot, error) {
+	entries := slices.Clone(c.declared)
+	for i, declared := range entries {
+		if !declared.database {
+			entries[i].location, entries[i].err = c.locate(declared.location.Spec)
+		}
+	}
+	snapshot := feature.Snapshot{InMemory: c.databases.InMemory()}
+	for _, e := range c.addData(entries) {
+		if e.database {
+			connection := c.databases.Connect(e.handle, e.location.Spec.Path)
+			snapshot.Connections = append(snapshot.Connections, connection)
+			snapshot.Sources = append(snapshot.Sources, connection.Sources(ctx)...)
+		} else {
+			snapshot.Sources = append(snapshot.Sources, c.source(e))
+		}
+	}
+	for i, source := range snapshot.Sources {
+		snapshot.Sources[i].Open = once(source.Open)
+	}
+	slices.SortFunc(snapshot.Sources, func(a, b feature.Source) int {
+		return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.Handle, b.Handle))
+	})
+	slices.SortFunc(snapshot.Connections, func(a, b feature.Connection) int { return cmp.Compare(a.Handle(), b.Handle()) })
+	return snapshot, ctx.Err()
+}
+
+func (c *Catalog) source(e entry) feature.Source {
+	at := e.location
+	return feature.Source{
+		Name: e.handle, Handle: e.handle, Format: at.Format.Name, Keys: at.Spec.Keys, Time: at.Spec.Time,
+		Open: func(ctx context.Context) (feature.Table, error) {
+			if e.err != nil {
+				return nil, e.err
+			}
+			return c.opener.Open(ctx, at)
+		},
+	}
+}
+
+// once keeps the first outcome, unless that came from the caller giving up.
+func once(open func(context.Context) (feature.Table, error)) func(context.Context) (feature.Table, error) {
+	var (
+		mu    sync.Mutex
+		done  bool
+		table feature.Table
+		err   error
+	)
+	return func(ctx context.Context) (feature.Table, error) {
+		mu.Lock()
+		defer mu.Unlock()
+		if !done {
+			table, err = open(ctx)
+			done = err == nil || ctx.Err() == nil
+		}
+		return table, err
+	}
 }

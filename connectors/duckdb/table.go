@@ -1,0 +1,175 @@
+package duckdb
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/memory"
+
+	"fletching/connectors"
+	"fletching/connectors/internal/arrays"
+	"fletching/connectors/internal/memo"
+	"fletching/feature"
+	"fletching/internal/duck"
+)
+
+// relation is a table, view or query in one version of a database.
+type relation struct {
+	name string
+	// from is a subquery, whose columns go by position.
+	from string
+	// stored tables keep their order on any number of threads.
+	stored bool
+	err    error
+
+	columns []string
+	// selects reads each column in a type that reaches Arrow intact.
+	selects []string
+	types   []arrow.DataType
+
+	lock memo.Lock
+	// rows is -1 until they are counted.
+	rows int64
+	// sizes has the bytes of the columns that were measured.
+	sizes map[int]int64
+}
+
+func newRelation(query string) *relation {
+	return &relation{from: "(\n" + query + "\n)", lock: memo.NewLock(), rows: -1, sizes: map[int]int64{}}
+}
+
+// exported maps the types that would reach Arrow changed, or as DuckDB's own bytes, to ones that do not.
+var exported = map[string]string{
+	"HUGEINT": "DECIMAL(38,0)", "UHUGEINT": "DECIMAL(38,0)",
+	"TIME WITH TIME ZONE": "VARCHAR", "BIT": "VARCHAR", "BIGNUM": "VARCHAR", "VARIANT": "JSON",
+}
+
+func (r *relation) bind(ctx context.Context, db *duck.Database) error {
+	described, err := db.Texts(ctx, "SELECT column_name, column_type FROM (DESCRIBE FROM "+r.from+")")
+	if err != nil {
+		return err
+	}
+	for i, column := range described {
+		expression := "#" + strconv.Itoa(i+1)
+		if to, ok := exported[column[1]]; ok {
+			expression += "::" + to
+		}
+		r.columns, r.selects = append(r.columns, column[0]), append(r.selects, expression)
+	}
+	r.columns = connectors.Distinct(r.columns)
+	schema, err := db.Schema(ctx, r.query(r.selects))
+	if err != nil {
+		return err
+	}
+	for _, field := range schema.Fields() {
+		r.types = append(r.types, arrays.Normal(field.Type))
+	}
+	return nil
+}
+
+func (r *relation) query(expressions []string) string {
+	return "SELECT " + strings.Join(expressions, ", ") + " FROM " + r.from
+}
+
+type table struct {
+	connection *Connection
+	*relation
+}
+
+func (t table) Columns() []string { return t.columns }
+
+func (t table) Identity() string { return t.connection.identity(t.from) }
+
+func (t table) positions(columns []string) ([]int, error) {
+	positions := make([]int, len(columns))
+	for i, name := range columns {
+		if positions[i] = slices.Index(t.columns, name); positions[i] < 0 {
+			return nil, feature.Unknown(feature.NotFound, "column", name, t.columns)
+		}
+	}
+	return positions, nil
+}
+
+func (t table) Describe(ctx context.Context, columns []string) (feature.Description, error) {
+	description := feature.Description{Columnar: t.stored}
+	positions, err := t.positions(columns)
+	if err != nil {
+		return description, err
+	}
+	err = t.lock.Do(ctx, func() error {
+		if err := t.measure(ctx, positions); err != nil {
+			return err
+		}
+		description.Rows = t.rows
+		for _, p := range positions {
+			description.Types = append(description.Types, t.types[p])
+			description.Bytes = append(description.Bytes, arrays.LeastBytes(t.types[p], t.rows)+t.sizes[p])
+		}
+		return nil
+	})
+	return description, err
+}
+
+// measure counts the rows, and the bytes in the columns of no fixed width, unless that is known.
+func (t table) measure(ctx context.Context, positions []int) error {
+	measures := []string{"count(*)"}
+	positions = slices.DeleteFunc(slices.Clone(positions), func(p int) bool {
+		_, known := t.sizes[p]
+		_, fixed := t.types[p].(arrow.FixedWidthDataType)
+		return known || fixed
+	})
+	for _, p := range positions {
+		measures = append(measures, fmt.Sprintf("sum(strlen(#%d::VARCHAR))::BIGINT", p+1))
+	}
+	if t.rows >= 0 && len(positions) == 0 {
+		return nil
+	}
+	var found [][]string
+	err := t.connection.use(ctx, duck.Config{Spill: !t.stored}, func(db *duck.Database) (err error) {
+		found, err = db.Texts(ctx, t.query(measures))
+		return t.connection.explain(err)
+	})
+	if err != nil {
+		return err
+	}
+	t.rows, _ = strconv.ParseInt(found[0][0], 10, 64)
+	for i, p := range positions {
+		t.sizes[p], _ = strconv.ParseInt(found[0][i+1], 10, 64)
+	}
+	return nil
+}
+
+func (t table) Scan(mem memory.Allocator, columns []string) feature.Stream {
+	return func(ctx context.Context, emit func(arrow.RecordBatch) error) error {
+		size, err := t.Describe(ctx, nil)
+		if err != nil {
+			return err
+		}
+		places, err := t.positions(columns)
+		if err != nil {
+			return err
+		}
+		// A join or an aggregate has a fixed order only if it is the same statement each time, on one thread.
+		config, selects, types := duck.Config{Threads: 1, Spill: true}, t.selects, make([]arrow.DataType, len(columns))
+		if t.stored {
+			config, selects = duck.Config{}, nil
+		}
+		for i, p := range places {
+			if types[i] = t.types[p]; t.stored {
+				selects, places[i] = append(selects, t.selects[p]), i
+			}
+		}
+		c := t.connection
+		return c.use(ctx, config, func(db *duck.Database) error {
+			rows := connectors.Blank(size.Rows)
+			if len(columns) > 0 {
+				rows = connectors.Conformed(mem, c.name(), columns, types, places, db.Query(mem, t.query(selects)))
+			}
+			return connectors.Explained(connectors.Counted(c.name(), size.Rows, rows), c.explain)(ctx, emit)
+		})
+	}
+}

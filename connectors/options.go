@@ -1,0 +1,88 @@
+package connectors
+
+import (
+	"maps"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/apache/arrow-go/v18/arrow"
+
+	"fletching/feature"
+)
+
+// Validate reports what is wrong with a declaration, whatever its files hold.
+func (s Spec) Validate() error {
+	switch {
+	case s.Path == "":
+		return feature.Errorf(feature.Invalid, "it needs a path")
+	case s.Skip != nil && *s.Skip < 0:
+		return feature.Errorf(feature.Invalid, "skip is a number of lines, so it cannot be %d", *s.Skip)
+	case s.Decimal != "" && s.Decimal != "." && s.Decimal != ",":
+		return feature.Errorf(feature.Invalid, `decimal must be "." or ",", not %q`, s.Decimal)
+	case len(s.Delimiter) > 4 || strings.ContainsAny(s.Delimiter, "\"\r\n\x00"):
+		return feature.Errorf(feature.Invalid, "delimiter must be at most 4 bytes, with no quote or line break, not %q", s.Delimiter)
+	case s.DateFormat != "" && !strings.Contains(s.DateFormat, "%"):
+		return feature.Errorf(feature.Invalid, "date_format must be a pattern such as %q, not %q", "%d/%m/%Y", s.DateFormat)
+	}
+	for _, column := range slices.Sorted(maps.Keys(s.Types)) {
+		if s.TypeOf(column) == nil {
+			known := append(slices.Sorted(maps.Keys(namedTypes)), "decimal(12,2)", "timestamp[us, tz=UTC]")
+			return feature.Unknown(feature.Invalid, "type", s.Types[column], known)
+		}
+	}
+	return nil
+}
+
+// suits refuses an option that the format would ignore.
+func (s Spec) suits(format Format) error {
+	given := map[string]bool{
+		"delimiter": s.Delimiter != "", "skip": s.Skip != nil, "header": s.Header != nil,
+		"decimal": s.Decimal != "", "date_format": s.DateFormat != "", "encoding": s.Encoding != "",
+	}
+	for _, option := range slices.Sorted(maps.Keys(given)) {
+		if given[option] && !slices.Contains(format.Options, option) {
+			return feature.Errorf(feature.Invalid, "%s is read as %s, which takes no %s; remove that option", Short(s.Path), format.Name, option)
+		}
+	}
+	return nil
+}
+
+var namedTypes = map[string]arrow.DataType{
+	"string": feature.Text, "text": feature.Text, "binary": arrow.BinaryTypes.Binary,
+	"boolean": feature.Bool, "bool": feature.Bool,
+	"int8": arrow.PrimitiveTypes.Int8, "int16": arrow.PrimitiveTypes.Int16, "int32": arrow.PrimitiveTypes.Int32, "int64": feature.Int64,
+	"uint8": arrow.PrimitiveTypes.Uint8, "uint16": arrow.PrimitiveTypes.Uint16, "uint32": arrow.PrimitiveTypes.Uint32, "uint64": arrow.PrimitiveTypes.Uint64,
+	"float": arrow.PrimitiveTypes.Float32, "float32": arrow.PrimitiveTypes.Float32, "double": feature.Float64, "float64": feature.Float64,
+	"decimal": &arrow.Decimal128Type{Precision: 38, Scale: 18},
+	"date":    arrow.FixedWidthTypes.Date32, "date32": arrow.FixedWidthTypes.Date32, "time": arrow.FixedWidthTypes.Time64us,
+	"timestamp":        &arrow.TimestampType{Unit: arrow.Microsecond},
+	"timestamp_millis": &arrow.TimestampType{Unit: arrow.Millisecond},
+	"timestamp_micros": &arrow.TimestampType{Unit: arrow.Microsecond},
+}
+
+var (
+	decimalType   = regexp.MustCompile(`(?i)^decimal(?:128)?\((\d+), *(\d+)\)$`)
+	timestampType = regexp.MustCompile(`(?i)^timestamp\[(s|ms|us|ns)(?:, *(?:tz=)?(.+))?\]$`)
+	timeUnits     = map[string]arrow.TimeUnit{"s": arrow.Second, "ms": arrow.Millisecond, "us": arrow.Microsecond, "ns": arrow.Nanosecond}
+)
+
+// TypeOf returns the type that is declared for a column, or nil.
+func (s Spec) TypeOf(column string) arrow.DataType {
+	name := s.Types[column]
+	if match := decimalType.FindStringSubmatch(name); match != nil {
+		precision, _ := strconv.Atoi(match[1])
+		scale, _ := strconv.Atoi(match[2])
+		if precision >= max(scale, 1) && precision <= 38 {
+			return &arrow.Decimal128Type{Precision: int32(precision), Scale: int32(scale)}
+		}
+	}
+	if match := timestampType.FindStringSubmatch(name); match != nil {
+		if _, err := time.LoadLocation(match[2]); err == nil {
+			return &arrow.TimestampType{Unit: timeUnits[strings.ToLower(match[1])], TimeZone: match[2]}
+		}
+	}
+	return namedTypes[strings.ToLower(name)]
+}

@@ -1,0 +1,180 @@
+// Package parquet reads Parquet files.
+package parquet
+
+import (
+	"context"
+	"runtime"
+	"sync"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+	"github.com/apache/arrow-go/v18/arrow/memory"
+	"github.com/apache/arrow-go/v18/parquet"
+	"github.com/apache/arrow-go/v18/parquet/file"
+	"github.com/apache/arrow-go/v18/parquet/metadata"
+	"github.com/apache/arrow-go/v18/parquet/pqarrow"
+
+	"fletching/connectors"
+	"fletching/connectors/internal/arrays"
+	"fletching/feature"
+	"fletching/internal/batches"
+	"fletching/internal/parallel"
+)
+
+// Format reads Parquet.
+func Format() connectors.Format {
+	return connectors.Format{Name: "parquet", Suffixes: []string{".parquet", ".pqt", ".parq", ".pq"}, Open: connectors.Typed(open)}
+}
+
+type part struct {
+	file     connectors.File
+	footer   *metadata.FileMetaData
+	manifest *pqarrow.SchemaManifest
+	schema   *arrow.Schema
+	// sizes maps a leaf column to its estimated bytes in memory.
+	sizes sync.Map
+}
+
+func open(source connectors.File) (connectors.Part, error) {
+	opened, err := source.Open()
+	if err != nil {
+		return nil, err
+	}
+	defer opened.Close()
+	reader, err := file.NewParquetReader(opened)
+	if err != nil {
+		return nil, err
+	}
+	p := &part{file: source, footer: reader.MetaData()}
+	if p.manifest, err = pqarrow.NewSchemaManifest(p.footer.Schema, p.footer.KeyValueMetadata(), &pqarrow.ArrowReadProperties{}); err != nil {
+		return nil, err
+	}
+	fields := make([]arrow.Field, len(p.manifest.Fields))
+	for i, field := range p.manifest.Fields {
+		fields[i] = *field.Field
+	}
+	p.schema = arrow.NewSchema(fields, nil)
+	// The footer works this out on first use, which must not happen on two goroutines.
+	p.footer.WriterVersion()
+	return p, nil
+}
+
+func (p *part) Schema() *arrow.Schema { return p.schema }
+
+// read opens the file for the length of work, without parsing its footer again.
+func (p *part) read(mem memory.Allocator, work func(*file.Reader) error) error {
+	opened, err := p.file.Open()
+	if err != nil {
+		return err
+	}
+	defer opened.Close()
+	properties := parquet.NewReaderProperties(mem)
+	properties.BufferedStreamEnabled, properties.BufferSize = true, 32<<10
+	// Some writers put a whole column chunk in one page.
+	properties.MaxCompressedPageSize, properties.MaxUncompressedPageSize = maxPage, maxPage
+	reader, err := file.NewParquetReader(opened, file.WithReadProps(properties), file.WithMetadata(p.footer))
+	if err != nil {
+		return err
+	}
+	return work(reader)
+}
+
+const maxPage = 1 << 30
+
+func (p *part) Pieces(mem memory.Allocator, columns []int) []feature.Stream {
+	pieces := make([]feature.Stream, len(p.footer.RowGroups))
+	for group := range pieces {
+		pieces[group] = func(ctx context.Context, emit func(arrow.RecordBatch) error) error {
+			return p.read(mem, func(reader *file.Reader) error { return p.scanGroup(ctx, mem, reader, group, columns, emit) })
+		}
+	}
+	return pieces
+}
+
+// column reads one column of one row group.
+type column interface {
+	// next returns the following rows, which the caller releases.
+	next(rows int) (arrow.Array, error)
+	Release()
+}
+
+func (p *part) scanGroup(ctx context.Context, mem memory.Allocator, reader *file.Reader, group int, columns []int, emit func(arrow.RecordBatch) error) (err error) {
+	left := p.footer.RowGroups[group].NumRows
+	if left == 0 {
+		return nil
+	}
+	readers := make([]column, len(columns))
+	defer batches.Release(readers)
+	for i, position := range columns {
+		if readers[i], err = p.openColumn(ctx, mem, reader, group, position); err != nil {
+			return err
+		}
+	}
+	// Row groups are read at once; where they are too few for the cores, so are columns.
+	workers := 1
+	if left > feature.BatchRows {
+		workers = runtime.GOMAXPROCS(0) / len(p.footer.RowGroups)
+	}
+	for ; left > 0 && err == nil; left -= feature.BatchRows {
+		rows, values := int(min(left, feature.BatchRows)), make([]arrow.Array, len(columns))
+		err = parallel.For(ctx, workers, len(columns), func(i int) (err error) {
+			if values[i], err = readers[i].next(rows); err == nil && values[i].Len() != rows {
+				return errShort
+			}
+			return err
+		})
+		if err == nil {
+			err = batches.Emit(batches.New(values, rows), emit)
+		}
+		batches.Release(values)
+	}
+	return err
+}
+
+func (p *part) openColumn(ctx context.Context, mem memory.Allocator, reader *file.Reader, group, position int) (column, error) {
+	field := p.manifest.Fields[position]
+	_ = arrays.Normal
+	general, err := pqarrow.NewFileReader(reader, pqarrow.ArrowReadProperties{BatchSize: feature.BatchRows}, mem)
+	if err != nil {
+		return nil, err
+	}
+	included := map[int]bool{}
+	for _, leaf := range leaves(field) {
+		included[leaf] = true
+	}
+	values, err := general.GetFieldReader(ctx, position, included, []int{group})
+	if err != nil {
+		return nil, err
+	}
+	return anyColumn{values, mem}, nil
+}
+
+func leaves(field pqarrow.SchemaField) []int {
+	if field.IsLeaf() {
+		return []int{field.ColIndex}
+	}
+	var all []int
+	for _, child := range field.Children {
+		all = append(all, leaves(child)...)
+	}
+	return all
+}
+
+// anyColumn reads every type and encoding.
+type anyColumn struct {
+	*pqarrow.ColumnReader
+	mem memory.Allocator
+}
+
+func (c anyColumn) next(rows int) (arrow.Array, error) {
+	chunked, err := c.NextBatch(int64(rows))
+	if err != nil {
+		return nil, err
+	}
+	defer chunked.Release()
+	if chunks := chunked.Chunks(); len(chunks) == 1 {
+		chunks[0].Retain()
+		return chunks[0], nil
+	}
+	return array.Concatenate(chunked.Chunks(), c.mem)
+}

@@ -1,0 +1,212 @@
+package connectors
+
+import (
+	"context"
+	"encoding/json"
+	"maps"
+	"slices"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/memory"
+
+	"fletching/connectors/internal/memo"
+	"fletching/feature"
+)
+
+// Location is the files that make one source.
+type Location struct {
+	Format Format
+	Spec   Spec
+	// Paths are in row order.
+	Paths []string
+	// Root is the folder beneath which folders named key=value give columns; empty for none.
+	Root string
+	// Undeclared files were only found together, so they must look like parts of one table.
+	Undeclared bool
+}
+
+// Opener opens tables, and remembers their readers while the files stay the same. The zero value is ready.
+type Opener struct{ contents memo.Memo[*contents] }
+
+// contents is what the headers and paths of one version of a source say.
+type contents struct {
+	reader  Reader
+	hive    map[string]partition
+	columns []string
+}
+
+type table struct {
+	Location
+	opener   *Opener
+	files    []File
+	slot     string
+	identity string
+	columns  []string
+}
+
+// Open returns the table that the files hold now.
+func (o *Opener) Open(ctx context.Context, at Location) (feature.Table, error) {
+	t := &table{Location: at, opener: o, files: make([]File, len(at.Paths))}
+	reading := at.Spec
+	reading.Keys, reading.Time, reading.Format = nil, "", at.Format.Name
+	slot, err := json.Marshal([]any{reading, at.Undeclared})
+	for i := 0; i < len(at.Paths) && err == nil; i++ {
+		t.files[i], err = Stat(at.Paths[i])
+	}
+	if err != nil {
+		return nil, err
+	}
+	t.slot, t.identity = string(slot), Identity(t.files, string(slot))
+	// A file that was just written is neither remembered nor waited for: a request may not even use it.
+	load := t.remembered
+	if Unsettled(t.files) > 0 {
+		load = t.load
+	}
+	found, err := load(ctx)
+	if err != nil {
+		return nil, err
+	}
+	t.columns = found.columns
+	return t, nil
+}
+
+func (t *table) remembered(ctx context.Context) (*contents, error) {
+	return t.opener.contents.Get(ctx, t.slot, t.identity, func() (*contents, error) {
+		found, err := t.load(ctx)
+		return found, t.unlessChanged(err)
+	})
+}
+
+func (t *table) load(ctx context.Context) (*contents, error) {
+	if err := t.Spec.suits(t.Format); err != nil {
+		return nil, err
+	}
+	found := &contents{}
+	err := Guard(t.Spec.Path, func() (err error) {
+		found.reader, err = t.Format.Open(ctx, t.files, t.Spec)
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	headers := found.reader.Headers()
+	found.columns = Union(headers)
+	if t.Undeclared && !slices.ContainsFunc(headers, func(header []string) bool { return len(header) == len(found.columns) }) {
+		return nil, feature.Errorf(feature.BadData,
+			"the files of %s have different columns; pass each to --data, or declare the folder as a source to stack them", Short(t.Spec.Path))
+	}
+	if err := found.addPartitions(t.Location); err != nil {
+		return nil, err
+	}
+	for _, name := range slices.Sorted(maps.Keys(t.Spec.Types)) {
+		if !slices.Contains(found.columns, name) {
+			fault := feature.Unknown(feature.BadData, "column", name, found.columns)
+			fault.Message = "the types of " + Short(t.Spec.Path) + " name an " + fault.Message
+			return nil, fault
+		}
+	}
+	return found, nil
+}
+
+// unlessChanged prefers a change to any other outcome, which may be only its symptom.
+func (t *table) unlessChanged(err error) error {
+	if changed := Verify(t.files); changed != nil {
+		return changed
+	}
+	return err
+}
+
+func (t *table) Columns() []string { return t.columns }
+
+func (t *table) Identity() string { return t.identity }
+
+// selection is some columns of a table, split into those that its files store and the rest.
+type selection struct {
+	*contents
+	stored  []string
+	summary Summary
+}
+
+func (t *table) choose(ctx context.Context, columns []string) (chosen selection, err error) {
+	if err := Settle(ctx, t.files); err != nil {
+		return chosen, err
+	}
+	if err := Verify(t.files); err != nil {
+		return chosen, err
+	}
+	if chosen.contents, err = t.remembered(ctx); err != nil {
+		return chosen, err
+	}
+	if !slices.Equal(chosen.columns, t.columns) {
+		return chosen, Changed(t.Spec.Path)
+	}
+	for _, name := range columns {
+		if !slices.Contains(t.columns, name) {
+			return chosen, feature.Unknown(feature.NotFound, "column", name, t.columns)
+		}
+		if _, inPath := chosen.hive[name]; !inPath {
+			chosen.stored = append(chosen.stored, name)
+		}
+	}
+	err = t.unlessChanged(Guard(t.Spec.Path, func() (err error) {
+		chosen.summary, err = chosen.reader.Describe(ctx, chosen.stored)
+		return err
+	}))
+	return chosen, err
+}
+
+func (t *table) Describe(ctx context.Context, columns []string) (feature.Description, error) {
+	chosen, err := t.choose(ctx, columns)
+	if err != nil {
+		return feature.Description{}, err
+	}
+	stored := chosen.summary.Description
+	all := feature.Description{Rows: stored.Rows, Columnar: stored.Columnar}
+	for _, name := range columns {
+		if key, inPath := chosen.hive[name]; inPath {
+			all.Types, all.Bytes = append(all.Types, key.dataType), append(all.Bytes, key.width()*all.Rows)
+			continue
+		}
+		all.Types, all.Bytes = append(all.Types, stored.Types[0]), append(all.Bytes, stored.Bytes[0])
+		stored.Types, stored.Bytes = stored.Types[1:], stored.Bytes[1:]
+	}
+	return all, nil
+}
+
+func (t *table) Scan(mem memory.Allocator, columns []string) feature.Stream {
+	return func(ctx context.Context, emit func(arrow.RecordBatch) error) error {
+		chosen, err := t.choose(ctx, columns)
+		if err != nil {
+			return err
+		}
+		rows := Counted(t.Spec.Path, chosen.summary.Rows, chosen.reader.Scan(mem, chosen.stored, chosen.summary.Types))
+		if len(chosen.stored) < len(columns) {
+			rows = chosen.withPartitions(mem, columns, rows)
+		}
+		err = Explained(rows, func(err error) error { return t.unlessChanged(Blame(t.Spec.Path, err)) })(ctx, emit)
+		if err != nil {
+			return err
+		}
+		return Verify(t.files)
+	}
+}
+
+// Counted fails unless a stream has exactly the rows that were described.
+func Counted(path string, rows int64, input feature.Stream) feature.Stream {
+	return func(ctx context.Context, emit func(arrow.RecordBatch) error) error {
+		left := rows
+		mismatch := func() error {
+			return feature.Errorf(feature.BadData, "%s does not hold the %d rows that it announced; it is damaged or differs between readings", Short(path), rows)
+		}
+		err := input(ctx, func(batch arrow.RecordBatch) error {
+			if left -= batch.NumRows(); left < 0 {
+				return mismatch()
+			}
+			return emit(batch)
+		})
+		if err == nil && left > 0 {
+			return mismatch()
+		}
+		return err
+	}
+}
