@@ -2,6 +2,7 @@ package duck
 
 import (
 	"context"
+	"fmt"
 	"strings"
 	"time"
 
@@ -26,6 +27,12 @@ type Error struct {
 }
 
 func (e *Error) Error() string { return e.Kind + " Error: " + e.Message }
+
+// Summary is the first line of the message, cut to a length that suits an error.
+func (e *Error) Summary() string {
+	line, _, _ := strings.Cut(e.Message, "\n")
+	return fmt.Sprintf("%.300s", line)
+}
 
 // failure prefers the context's error, since an interrupt is only its consequence.
 func failure(ctx context.Context, message string) error {

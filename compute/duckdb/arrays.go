@@ -1,0 +1,125 @@
+package duckdb
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+	arrowcompute "github.com/apache/arrow-go/v18/arrow/compute"
+	"github.com/apache/arrow-go/v18/arrow/decimal128"
+	"github.com/apache/arrow-go/v18/arrow/memory"
+
+	"fletching/compute/sqlgen"
+	"fletching/feature"
+	"fletching/internal/batches"
+)
+
+// carried returns rows for the input table: ordinals from first on, then some of the batch's columns.
+func carried(mem memory.Allocator, batch arrow.RecordBatch, positions []int, first int64) arrow.RecordBatch {
+	ordinals := array.NewInt64Builder(mem)
+	defer ordinals.Release()
+	ordinals.Reserve(int(batch.NumRows()))
+	for row := range batch.NumRows() {
+		ordinals.UnsafeAppend(first + row)
+	}
+	columns := []arrow.Array{ordinals.NewArray()}
+	for _, position := range positions {
+		values := batch.Column(position)
+		columns = append(columns, batches.Retype(values, sqlgen.Carrier(values.DataType())))
+	}
+	defer batches.Release(columns)
+	return batches.New(columns, int(batch.NumRows()))
+}
+
+// conform gives a column of a result its planned type.
+func conform(mem memory.Allocator, values arrow.Array, to arrow.DataType) (arrow.Array, error) {
+	carrier, err := convert(mem, values, sqlgen.Carrier(to))
+	if err != nil {
+		return nil, err
+	}
+	defer carrier.Release()
+	return batches.Retype(carrier, to), nil
+}
+
+// convert undoes what DuckDB does to a type: it renames members, and changes units and zones.
+func convert(mem memory.Allocator, values arrow.Array, to arrow.DataType) (arrow.Array, error) {
+	if arrow.TypeEqual(values.DataType(), to) {
+		values.Retain()
+		return values, nil
+	}
+	switch to := to.(type) {
+	case *arrow.NullType:
+		return array.NewNull(values.Len()), nil
+	case *arrow.FixedSizeBinaryType:
+		return fixedSize(mem, values.(*array.Binary), to), nil
+	case arrow.NestedType:
+		return convertMembers(mem, values.Data(), to)
+	}
+	return arrowcompute.CastToType(arrowcompute.WithAllocator(context.Background(), mem), values, to)
+}
+
+func convertMembers(mem memory.Allocator, data arrow.ArrayData, to arrow.NestedType) (arrow.Array, error) {
+	if data.DataType().ID() != to.ID() || len(data.Children()) != to.NumFields() {
+		return nil, fmt.Errorf("DuckDB gave %s for %s", data.DataType(), to)
+	}
+	members := make([]arrow.ArrayData, to.NumFields())
+	for i, field := range to.Fields() {
+		member := array.MakeFromData(data.Children()[i])
+		defer member.Release()
+		converted, err := convert(mem, member, field.Type)
+		if err != nil {
+			return nil, err
+		}
+		defer converted.Release()
+		members[i] = converted.Data()
+	}
+	result := array.NewData(to, data.Len(), data.Buffers(), members, data.NullN(), data.Offset())
+	defer result.Release()
+	return array.MakeFromData(result), nil
+}
+
+func fixedSize(mem memory.Allocator, values *array.Binary, to *arrow.FixedSizeBinaryType) arrow.Array {
+	builder := array.NewFixedSizeBinaryBuilder(mem, to)
+	defer builder.Release()
+	for i := range values.Len() {
+		if values.IsNull(i) {
+			builder.AppendNull()
+		} else {
+			builder.Append(values.Value(i))
+		}
+	}
+	return builder.NewArray()
+}
+
+func tableRows(mem memory.Allocator, table sqlgen.Table) feature.Stream {
+	return func(ctx context.Context, emit func(arrow.RecordBatch) error) error {
+		columns := []arrow.Array{literals(mem, table.KeyType, table.Keys), literals(mem, table.ValueType, table.Values)}
+		defer batches.Release(columns)
+		rows := batches.New(columns, len(table.Keys))
+		defer rows.Release()
+		return batches.Slices(rows, feature.BatchRows)(ctx, emit)
+	}
+}
+
+func literals(mem memory.Allocator, t arrow.DataType, values []any) arrow.Array {
+	builder := array.NewBuilder(mem, t)
+	defer builder.Release()
+	for _, value := range values {
+		switch value := value.(type) {
+		case bool:
+			builder.(*array.BooleanBuilder).Append(value)
+		case int64:
+			builder.(*array.Int64Builder).Append(value)
+		case float64:
+			builder.(*array.Float64Builder).Append(value)
+		case string:
+			builder.(*array.StringBuilder).Append(value)
+		case decimal128.Num:
+			builder.(*array.Decimal128Builder).Append(value)
+		default:
+			builder.AppendNull()
+		}
+	}
+	return builder.NewArray()
+}

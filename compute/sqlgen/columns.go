@@ -1,0 +1,199 @@
+package sqlgen
+
+import (
+	"fmt"
+	"math/big"
+	"strconv"
+	"strings"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/decimal128"
+
+	"fletching/feature"
+	"fletching/planner"
+)
+
+// builder gathers a query. Like a column it carries its first error, so terms compose without checks.
+type builder struct {
+	*Query
+	err error
+	// These go by column ID.
+	inputs, uses map[string]int
+	terms        map[string]term
+
+	defined     map[string]term
+	zones       map[string]string
+	counts      map[string]int
+	inputFields []string
+	reorders    bool
+}
+
+func newBuilder(step *planner.Step) *builder {
+	b := &builder{
+		Query: &Query{}, inputs: planner.Positions(step.Input.Output), uses: map[string]int{}, terms: map[string]term{},
+		defined: map[string]term{}, zones: map[string]string{}, counts: map[string]int{},
+		inputFields: []string{ordinal + " BIGINT"},
+	}
+	for _, column := range step.Computes {
+		for _, input := range column.Inputs() {
+			b.uses[input.ID]++
+		}
+	}
+	return b
+}
+
+func (b *builder) fail(err error) term {
+	if b.err == nil {
+		b.err = err
+	}
+	return word("NULL")
+}
+
+func (b *builder) columns(columns []*feature.Column) []term {
+	terms := make([]term, len(columns))
+	for i, column := range columns {
+		terms[i] = b.column(column)
+	}
+	return terms
+}
+
+func (b *builder) names(columns []*feature.Column) []term {
+	terms := b.columns(columns)
+	for i := range terms {
+		terms[i] = b.name(terms[i])
+	}
+	return terms
+}
+
+func (b *builder) column(c *feature.Column) term {
+	result, known := b.terms[c.ID]
+	if !known {
+		if result = b.compute(c); result.nesting > 0 && b.uses[c.ID] > 1 {
+			result = b.name(result)
+		}
+		b.terms[c.ID] = result
+	}
+	return result
+}
+
+func (b *builder) compute(c *feature.Column) term {
+	if position, ok := b.inputs[c.ID]; ok {
+		return b.input(c, position)
+	}
+	switch op := c.Op.(type) {
+	case feature.Literal:
+		return b.literal(op.Value, c.Type)
+	case feature.Apply:
+		return b.apply(c, op)
+	case feature.Lookup:
+		return b.lookup(c, op)
+	case feature.SQL:
+		return b.expression(c, op)
+	case feature.Window:
+		return b.window(c, op)
+	case feature.Aggregate:
+		return b.aggregate(c, op)
+	case feature.Key:
+		return b.name(b.column(c.Args[0]))
+	}
+	return b.fail(fmt.Errorf("%T has no SQL form", c.Op))
+}
+
+func (b *builder) input(c *feature.Column, position int) term {
+	if c.Type.ID() == arrow.NULL {
+		return word("NULL")
+	}
+	name := "i" + strconv.Itoa(position)
+	b.Inputs, b.inputFields = append(b.Inputs, position), append(b.inputFields, name+" "+b.typeOf(c.Type).sql)
+	return term{sql: name, named: true}
+}
+
+func (b *builder) literal(value any, t arrow.DataType) term {
+	var sql string
+	switch value := value.(type) {
+	case nil:
+		sql = "NULL"
+	case bool:
+		return word(strconv.FormatBool(value))
+	case int64:
+		sql = number(value).sql
+	case float64:
+		sql = quote(strconv.FormatFloat(value, 'g', -1, 64))
+	case string:
+		if t.ID() != arrow.STRING {
+			return word(fmt.Sprintf(bytesLiteral, value))
+		}
+		return word(quote(value))
+	case decimal128.Num:
+		scale := t.(arrow.DecimalType).GetScale()
+		sql = quote(new(big.Rat).SetFrac(value.BigInt(), decimal128.GetScaleMultiplier(int(scale)).BigInt()).FloatString(int(scale)))
+	default:
+		return b.fail(fmt.Errorf("%T is not a literal", value))
+	}
+	return word("CAST(" + sql + " AS " + b.typeOf(t).sql + ")")
+}
+
+func (b *builder) float(value float64) term { return b.literal(value, feature.Float64) }
+
+func (b *builder) apply(c *feature.Column, op feature.Apply) term {
+	args := b.columns(c.Args)
+	checked := c.Type.ID() == arrow.INT64 && overflows(c, op.Func)
+	for i := range args {
+		// Checked arithmetic always computes its operands; CASE, AND and comparisons may not.
+		if args[i].fallible && !checked {
+			args[i] = b.name(args[i])
+		}
+	}
+	switch op.Func {
+	case feature.FuncUTCOffset:
+		return b.utcOffset(args[0], op.Text)
+	case feature.FuncBin:
+		infinite := b.raise(c, func(string) error { return feature.ErrInfiniteRange() })
+		return b.name(b.fill(functions[op.Func], append(args, number(op.N), infinite)...))
+	case feature.FuncCast:
+		args = append(args, b.typeOf(c.Type))
+	case feature.FuncFloorDivide, feature.FuncModulo:
+		args = append(args, number(op.N))
+	case feature.FuncMatches:
+		args = append(args, word(quote(op.Text)))
+	case feature.FuncTrim:
+		args = append(args, whitespace)
+	default:
+	}
+	template, ok := functions[op.Func]
+	if !ok {
+		return b.fail(fmt.Errorf("%s has no SQL form", op.Func))
+	}
+	result := b.fill(template, args...)
+	if checked {
+		result.fallible = true
+		b.suspect(c, result)
+	}
+	return result
+}
+
+// overflows reports whether a function that gives int64 can fail to.
+func overflows(c *feature.Column, fn feature.Func) bool {
+	switch fn {
+	case feature.FuncAdd, feature.FuncSubtract, feature.FuncMultiply, feature.FuncQuotient:
+		return true
+	case feature.FuncCast:
+		return c.Args[0].Type.ID() == arrow.UINT64
+	default:
+		return false
+	}
+}
+
+// expression calls a user's SQL as a macro, which gives it a scope for its c0, c1 and so on.
+func (b *builder) expression(c *feature.Column, op feature.SQL) term {
+	args, parameters := b.columns(c.Args), make([]string, len(c.Args))
+	for i, arg := range c.Args {
+		args[i], parameters[i] = b.name(b.fromCarrier(c, args[i], arg.Type)), "c"+strconv.Itoa(i)
+	}
+	macro := b.fresh("expr")
+	b.Setup = append(b.Setup, fmt.Sprintf(createMacro, macro, strings.Join(parameters, ", "), op.Text))
+	b.Volatile = b.Volatile || op.Volatile
+	result := b.name(combined(macro+"("+list(args)+")", args...))
+	b.suspect(c, result)
+	return b.toCarrier(result, c.Type)
+}
