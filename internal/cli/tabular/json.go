@@ -1,0 +1,99 @@
+package tabular
+
+import (
+	"context"
+	"encoding/json"
+	"io"
+	"slices"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+
+	"fletching/feature"
+)
+
+// JSON writes an array with an object for each row.
+func JSON(ctx context.Context, out io.Writer, schema *arrow.Schema, rows feature.Stream) error {
+	return layout{first: "[", between: ",\n ", last: "]\n", before: keys(schema.Fields()), after: "}", cells: asJSON}.write(ctx, out, rows)
+}
+
+// JSONLines writes an object on each line.
+func JSONLines(ctx context.Context, out io.Writer, schema *arrow.Schema, rows feature.Stream) error {
+	return layout{before: keys(schema.Fields()), after: "}\n", cells: asJSON}.write(ctx, out, rows)
+}
+
+// keys returns what precedes each value of an object.
+func keys(fields []arrow.Field) []string {
+	before, opener := make([]string, len(fields)), "{"
+	for i, field := range fields {
+		before[i], opener = opener+string(quoteJSON([]byte(field.Name), 0))+":", ","
+	}
+	return before
+}
+
+// asJSON spells values as JSON. What JSON has no type for, NaN and infinities included, becomes text.
+func asJSON(values arrow.Array) cell {
+	var value cell
+	switch values := values.(type) {
+	case *array.Boolean:
+		value = plain(values)
+	case *array.Dictionary:
+		entry := asJSON(values.Dictionary())
+		value = func(text []byte, row int) []byte { return entry(text, values.GetValueIndex(row)) }
+	case array.ListLike:
+		value = jsonLists(values)
+	case *array.Struct:
+		value = jsonObjects(values)
+	default:
+		spell, number := plain(values), isNumber(values.DataType())
+		value = func(text []byte, row int) []byte {
+			start := len(text)
+			if text = spell(text, row); number && text[len(text)-1] <= '9' {
+				return text
+			}
+			return quoteJSON(text, start)
+		}
+	}
+	return value.orNull(values, "null")
+}
+
+func jsonLists(lists array.ListLike) cell {
+	item := asJSON(lists.ListValues())
+	return func(text []byte, row int) []byte {
+		text = append(text, '[')
+		start, end := lists.ValueOffsets(row)
+		for i := start; i < end; i++ {
+			if i > start {
+				text = append(text, ',')
+			}
+			text = item(text, int(i))
+		}
+		return append(text, ']')
+	}
+}
+
+func jsonObjects(structs *array.Struct) cell {
+	before := keys(structs.DataType().(*arrow.StructType).Fields())
+	fields := make([]cell, len(before))
+	for i := range fields {
+		fields[i] = asJSON(structs.Field(i))
+	}
+	return func(text []byte, row int) []byte {
+		if len(fields) == 0 {
+			text = append(text, '{')
+		}
+		for i, field := range fields {
+			text = field(append(text, before[i]...), row)
+		}
+		return append(text, '}')
+	}
+}
+
+// quoteJSON makes text[start:] a JSON string.
+func quoteJSON(text []byte, start int) []byte {
+	if slices.ContainsFunc(text[start:], func(c byte) bool { return c < ' ' || c > '~' || c == '"' || c == '\\' }) {
+		quoted, _ := json.Marshal(string(text[start:]))
+		return append(text[:start], quoted...)
+	}
+	return append(slices.Insert(text, start, '"'), '"')
+}
