@@ -161,11 +161,3 @@ func Walk(columns []*Column, skip func(*Column) bool, visit func(*Column)) {
 func Expression(op SQL, result arrow.DataType, rows *Rows, args ...*Column) *Column {
 	return (&Column{Op: op, Type: result, Args: args, Rows: rows}).onSharedRows()
 }
-
-// Compute returns a column that Go code computes from args.
-func Compute(op Opaque, result arrow.DataType, args ...*Column) *Column {
-	if len(args) == 0 {
-		return invalid("%s needs at least one input", op.Name)
-	}
-	return derive(op, result, args...)
-}

@@ -54,7 +54,7 @@ type Key struct{}
 // Keep is Args[0] on those rows that pass a filter.
 type Keep struct{}
 
-// Broadcast repeats Args[0], a column of a single row, on every row.
+// Broadcast repeats Args[0], a column of a single row, on every row. Only the planner makes these.
 type Broadcast struct{}
 
 // Opaque runs Go code that the other operators cannot express.

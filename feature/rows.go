@@ -72,6 +72,7 @@ func Scan(ctx context.Context, source string, table Table, names ...string) (*Ro
 
 // Filter returns the rows on which the boolean column is true.
 func (r *Rows) Filter(where *Column) *Rows {
+	where = r.Repeat(where)
 	return &Rows{
 		ID: Fingerprint(r.ID, "filter", where.ID), Source: r.Source, Count: r.Count,
 		Volatile: where.Volatile || r.Volatile, Parent: r, Where: where,
@@ -123,12 +124,12 @@ func (r *Rows) Adopt(c *Column) *Column {
 	return nil
 }
 
-// Repeat returns a constant, or a column of a single row, on each of these rows.
+// Repeat returns a constant as a column on these rows, and any other column as it is.
 func (r *Rows) Repeat(c *Column) *Column {
-	if c.Rows == nil {
-		return (&Column{Op: c.Op, Args: c.Args, Type: c.Type, Rows: r, Origin: c.Origin}).sealed()
+	if c.Err != nil || c.Rows != nil {
+		return c
 	}
-	return r.carry(Broadcast{}, c)
+	return (&Column{Op: c.Op, Args: c.Args, Type: c.Type, Rows: r, Origin: c.Origin}).sealed()
 }
 
 func (r *Rows) carry(op Op, c *Column) *Column {

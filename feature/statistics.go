@@ -7,6 +7,11 @@ func (s Statistic) TakesValue() bool {
 	return s.Kind != Size && s.Kind != RowNumber && s.Kind != Rank && s.Kind != DenseRank
 }
 
+// Mergeable reports whether the statistic of a whole follows from a fixed-size summary of each part.
+func (s Statistic) Mergeable() bool {
+	return s.Kind != Quantile && s.Kind != Mode && s.Kind != Distinct
+}
+
 // IgnoresOrder reports whether the window's result would be the same in any order.
 func (w Window) IgnoresOrder() bool {
 	switch w.Statistic.Kind {
@@ -90,9 +95,15 @@ func Reduce(statistic Statistic, c *Column, keys ...Named) *Column {
 		checked[i] = Named{key.Name, asKey(key.Column)}
 	}
 	together := derive(Key{}, c.Type, append(Columns(checked), c)...)
-	if together.Err != nil {
+	switch {
+	case together.Err != nil:
 		return together
+	case together.Rows == nil:
+		return invalid("a constant has no rows to reduce")
 	}
-	args, result := statistic.operands(c)
+	for i := range checked {
+		checked[i].Column = together.Rows.Repeat(checked[i].Column)
+	}
+	args, result := statistic.operands(together.Rows.Repeat(c))
 	return (&Column{Op: Aggregate{statistic}, Args: args, Type: result, Rows: together.Rows.Reduce(checked...)}).sealed()
 }

@@ -1,6 +1,10 @@
 package planner
 
-import "fletching/feature"
+import (
+	"slices"
+
+	"fletching/feature"
+)
 
 // Operator says what a [Step] does with its input.
 type Operator string
@@ -59,4 +63,20 @@ func Positions(columns []*feature.Column) map[string]int {
 		positions[column.ID] = i
 	}
 	return positions
+}
+
+// Inputs returns the steps that s reads.
+func (s *Step) Inputs() []*Step {
+	return slices.DeleteFunc([]*Step{s.Input, s.Side}, func(input *Step) bool { return input == nil })
+}
+
+// HoldsRows reports whether the step needs all of its input at once. Without keys, most
+// aggregates do not: the arrow engine merges a summary of each batch.
+func (s *Step) HoldsRows() bool {
+	if s.Operator != Aggregate {
+		return slices.ContainsFunc(s.Computes, holdsRows)
+	}
+	return s.Engine != feature.Arrow || len(s.Rows.Keys) > 0 || slices.ContainsFunc(s.Computes, func(c *feature.Column) bool {
+		return !c.Op.(feature.Aggregate).Statistic.Mergeable()
+	})
 }

@@ -1,0 +1,49 @@
+package compute
+
+import (
+	"context"
+
+	"github.com/apache/arrow-go/v18/arrow"
+
+	"fletching/feature"
+	"fletching/internal/batches"
+	"fletching/internal/parallel"
+	"fletching/planner"
+)
+
+// call runs a group's own Go code, and holds it to the type and length that were planned.
+func call(step *planner.Step, input feature.Stream, env Env) feature.Stream {
+	c := step.Computes[0]
+	op := c.Op.(feature.Opaque)
+	extend := func(ctx context.Context, batch arrow.RecordBatch) (arrow.RecordBatch, error) {
+		values, rows := ValuesOf(step.Input.Output, batch), int(batch.NumRows())
+		var result arrow.Array
+		err := parallel.Safely(func() (err error) {
+			result, err = op.Run(ctx, env.Allocator, values.Of(c.Args))
+			return err
+		})
+		if err != nil {
+			return nil, feature.Blame(c.Origin.Feature, err)
+		}
+		defer result.Release()
+		if result.Len() != rows || !arrow.TypeEqual(result.DataType(), c.Type) {
+			return nil, feature.Blame(c.Origin.Feature, feature.Errorf(feature.Internal,
+				"group %q returned %d values of type %s, not %d of type %s", c.Origin.Group, result.Len(), result.DataType(), rows, c.Type))
+		}
+		values[c.ID] = result
+		return values.Batch(step.Output, rows), nil
+	}
+	if op.RowWise {
+		return parallel.Map(input, env.Workers, extend)
+	}
+	return Hold(input, env, func(whole arrow.RecordBatch) feature.Stream {
+		return func(ctx context.Context, emit func(arrow.RecordBatch) error) error {
+			result, err := extend(ctx, whole)
+			if err != nil {
+				return err
+			}
+			defer result.Release()
+			return batches.Slices(result, feature.BatchRows)(ctx, emit)
+		}
+	})
+}

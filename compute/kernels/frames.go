@@ -1,0 +1,116 @@
+package kernels
+
+import (
+	"sort"
+
+	"fletching/feature"
+)
+
+// spanRows is the usual size of a parallel task, whose scratch stays in the processor's cache.
+// Tasks do not depend on the number of cores, so neither does the rounding of sums.
+const spanRows = 32 << 10
+
+// frames are ranges of a layout's positions, one for each value wanted: for each row of a
+// window, for each partition of a reduction. Their ends never step back.
+type frames struct {
+	count int
+	// cuts has the first frame of each task, then count. They are multiples of 8, so that
+	// tasks never share a byte of a bitmap.
+	cuts []int
+	// fill gives the first position of the frames from first on, and the one past their last.
+	fill func(first int, starts, ends []int32)
+	// runs is set when the frames do not overlap, and has the start of each, then the end of the last.
+	runs []int32
+}
+
+// each runs a kernel on every task's frames.
+func (f frames) each(w *workspace, kernel func(first int, starts, ends []int32) error) error {
+	return w.each(len(f.cuts)-1, func(task int) error {
+		local := w.child(1)
+		defer local.Release()
+		first, n := f.cuts[task], f.cuts[task+1]-f.cuts[task]
+		starts, ends := scratch[int32](local, n), scratch[int32](local, n)
+		f.fill(first, starts, ends)
+		return kernel(first, starts, ends)
+	})
+}
+
+// wholeRuns returns one frame for each run between two starts.
+func wholeRuns(runs []int32) frames {
+	return frames{count: len(runs) - 1, cuts: cutRuns(runs, 8), runs: runs, fill: func(first int, starts, ends []int32) {
+		copy(starts, runs[first:])
+		copy(ends, runs[first+1:])
+	}}
+}
+
+// trailing returns the frame that ends at each position. since has the start of each Since frame.
+func (l *layout) trailing(frame feature.Frame, since []int64) frames {
+	f := frames{count: l.rows(), fill: func(first int, starts, ends []int32) {
+		for i := range ends {
+			ends[i] = int32(first + i + 1)
+		}
+		l.eachPartition(first, first+len(starts), func(partition, from, to int) {
+			l.frameStarts(frame, since, int(l.starts[partition]), from, starts[from-first:to-first])
+		})
+	}}
+	// A task may begin inside a partition, and then first covers its first frame. Making it
+	// at least that long keeps the total linear.
+	for cut := 0; cut < f.count; {
+		var start, end [1]int32
+		f.fill(cut, start[:], end[:])
+		f.cuts = append(f.cuts, cut)
+		cut += max(spanRows, (cut-int(start[0]))&^7)
+	}
+	f.cuts = append(f.cuts, f.count)
+	return f
+}
+
+// eachPartition visits the part of each partition that lies between two positions.
+func (l *layout) eachPartition(from, to int, visit func(partition, from, to int)) {
+	for partition := l.partitionAt(from); from < to; partition++ {
+		if end := min(int(l.starts[partition+1]), to); end > from {
+			visit(partition, from, end)
+			from = end
+		}
+	}
+}
+
+// frameStarts fills in the starts of the positions from first on, in a partition that begins at floor.
+func (l *layout) frameStarts(frame feature.Frame, since []int64, floor, first int, starts []int32) {
+	keys, open := l.keys, int64(one(!frame.Closed))
+	search := func(inside func(position int) bool) int {
+		return floor + sort.Search(first-floor, func(i int) bool { return inside(floor + i) })
+	}
+	switch frame.Extent {
+	case feature.LastRows:
+		for i := range starts {
+			starts[i] = int32(max(floor, first+i+1-int(frame.N)))
+		}
+	case feature.LastSpan:
+		reach := uint64(frame.N - open)
+		start := search(func(position int) bool { return uint64(keys[first]-keys[position]) <= reach })
+		for i, key := range keys[first:][:len(starts)] {
+			for uint64(key-keys[start]) > reach {
+				start++
+			}
+			starts[i] = int32(start)
+		}
+	case feature.Since:
+		start := search(func(position int) bool { return keys[position] >= since[first]+open })
+		for i, after := range since[first:][:len(starts)] {
+			for start > floor && keys[start-1] >= after+open {
+				start--
+			}
+			for start < first+i && keys[start] < after+open {
+				start++
+			}
+			starts[i] = int32(start)
+		}
+	case feature.SoFar:
+		for i := range starts {
+			starts[i] = int32(floor)
+		}
+	default:
+		clear(starts)
+	}
+}

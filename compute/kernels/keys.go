@@ -1,0 +1,160 @@
+package kernels
+
+import (
+	"math"
+	"slices"
+	"sync"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+
+	"fletching/feature"
+	"fletching/internal/vector"
+)
+
+// keying says what the keys of a column must preserve beside equality.
+type keying int
+
+const (
+	anyOrder keying = iota
+	ascending
+	descending
+)
+
+// keysOf turns a column of any sortable type into integers that compare as its values do,
+// with nulls last. All kernels work on these, and so are written once. The result is read-only.
+func keysOf(w *workspace, values arrow.Array, how keying) ([]int64, error) {
+	keys, err := plainKeys(w, values, how != anyOrder)
+	if err != nil || how != descending && values.NullN() == 0 {
+		return keys, err
+	}
+	flip := -int64(one(how == descending))
+	adjusted, validity := scratch[int64](w, len(keys)), vector.Validity(values)
+	highest := int64(math.MinInt64)
+	for i, key := range keys {
+		if adjusted[i] = key ^ flip; validity.Valid(i) {
+			highest = max(highest, key^flip)
+		}
+	}
+	if validity.Bytes == nil {
+		return adjusted, nil
+	}
+	if highest == math.MaxInt64 {
+		// No integer is left over for null, but ranks are never so high.
+		if adjusted, err = ranked(w, len(adjusted), integers(adjusted), true); err != nil {
+			return nil, err
+		}
+		highest = int64(len(adjusted))
+	}
+	for i := range adjusted {
+		if !validity.Get(i) {
+			adjusted[i] = highest + 1
+		}
+	}
+	return adjusted, nil
+}
+
+// plainKeys ignores nulls.
+func plainKeys(w *workspace, values arrow.Array, ordered bool) ([]int64, error) {
+	switch typed := values.(type) {
+	case *array.Float64:
+		return floatKeys(w, typed.Values()), nil
+	case *array.Float32:
+		return floatKeys(w, typed.Values()), nil
+	case *array.Uint64:
+		keys := scratch[int64](w, typed.Len())
+		for i, value := range typed.Values() {
+			keys[i] = int64(value) ^ math.MinInt64
+		}
+		return keys, nil
+	case *array.String, *array.Binary, *array.FixedSizeBinary, *array.Decimal128:
+		return ranked(w, values.Len(), byteStrings(values), ordered)
+	}
+	widened, err := toInt64(w, values, feature.Int64)
+	if err != nil {
+		return nil, err
+	}
+	return vector.View[int64](widened), nil
+}
+
+// floatKeys makes the two zeroes equal, and all NaNs equal and greatest.
+func floatKeys[T float32 | float64](w *workspace, values []T) []int64 {
+	keys := scratch[int64](w, len(values))
+	for i, value := range values {
+		bits := int64(math.Float64bits(float64(value) + 0))
+		keys[i] = bits ^ int64(uint64(bits>>63)>>1)
+		if math.IsNaN(float64(value)) {
+			keys[i] = math.MaxInt64 - 1
+		}
+	}
+	return keys
+}
+
+func ranked[K int64 | string](w *workspace, n int, source keySource[K], ordered bool) ([]int64, error) {
+	ids, _, err := dictionary(w, n, source, ordered)
+	if err != nil {
+		return nil, err
+	}
+	keys := scratch[int64](w, n)
+	return keys, w.blocks(n, func(from, to int) {
+		for i := from; i < to; i++ {
+			keys[i] = int64(ids[i])
+		}
+	})
+}
+
+// bounds returns the least and the greatest of one or more keys.
+func bounds(w *workspace, keys []int64) (low, high int64, err error) {
+	var mu sync.Mutex
+	low, high = keys[0], keys[0]
+	err = w.blocks(len(keys), func(from, to int) {
+		least, greatest := slices.Min(keys[from:to]), slices.Max(keys[from:to])
+		mu.Lock()
+		defer mu.Unlock()
+		low, high = min(low, least), max(high, greatest)
+	})
+	return low, high, err
+}
+
+// numbered gives equal keys equal ids below count. Some ids may go unused.
+func numbered(w *workspace, keys []int64, ordered bool) (ids []int32, count int, err error) {
+	low, high, err := bounds(w, keys)
+	if err != nil {
+		return nil, 0, err
+	}
+	if spread := uint64(high - low); spread >= uint64(len(keys)) {
+		return dictionary(w, len(keys), integers(keys), ordered)
+	}
+	ids = scratch[int32](w, len(keys))
+	return ids, int(high-low) + 1, w.blocks(len(keys), func(from, to int) {
+		for i := from; i < to; i++ {
+			ids[i] = int32(keys[i] - low)
+		}
+	})
+}
+
+// partitionsOf numbers the distinct combinations of some columns, in key order if asked.
+func partitionsOf(w *workspace, columns []arrow.Array, ordered bool) (ids []int32, count int, err error) {
+	for _, column := range columns {
+		keys, err := keysOf(w, column, keying(one(ordered)))
+		if err != nil {
+			return nil, 0, err
+		}
+		own, distinct, err := numbered(w, keys, ordered)
+		if err != nil {
+			return nil, 0, err
+		}
+		if ids == nil {
+			ids, count = own, distinct
+			continue
+		}
+		pairs := scratch[int64](w, len(ids))
+		for i, id := range ids {
+			pairs[i] = int64(id)*int64(distinct) + int64(own[i])
+		}
+		if ids, count, err = numbered(w, pairs, ordered); err != nil {
+			return nil, 0, err
+		}
+	}
+	return ids, count, nil
+}

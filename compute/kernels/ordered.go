@@ -1,0 +1,79 @@
+package kernels
+
+import (
+	"github.com/apache/arrow-go/v18/arrow"
+
+	"fletching/feature"
+	"fletching/internal/vector"
+)
+
+// shift returns the value n positions earlier in the partition, or later if n is negative.
+func (l *layout) shift(w *workspace, s *series, n int) (arrow.Array, error) {
+	local := w.child(w.workers)
+	defer local.Release()
+	sources := scratch[int32](local, l.rows())
+	err := w.blocks(len(sources), func(from, to int) {
+		l.eachPartition(from, to, func(partition, from, to int) {
+			first, end := int(l.starts[partition]), int(l.starts[partition+1])
+			for position := from; position < to; position++ {
+				sources[position] = vector.None
+				if source := position - n; first <= source && source < end {
+					sources[position] = int32(source)
+				}
+			}
+		})
+	})
+	if err != nil {
+		return nil, err
+	}
+	return w.take(s.Array, sources)
+}
+
+// inSequence visits each task's part of each partition. A kernel that carries state from
+// row to row replays the positions from first up to from, and writes those from there on.
+func (l *layout) inSequence(w *workspace, kernel func(first, from, to int)) error {
+	cuts := l.trailing(feature.Frame{Extent: feature.SoFar}, nil).cuts
+	return w.each(len(cuts)-1, func(task int) error {
+		l.eachPartition(cuts[task], cuts[task+1], func(partition, from, to int) { kernel(int(l.starts[partition]), from, to) })
+		return nil
+	})
+}
+
+func (l *layout) ranks(w *workspace, dense bool) (arrow.Array, error) {
+	result := newOutput[int64](w, l.rows())
+	err := l.inSequence(w, func(first, from, to int) {
+		rank := int64(1)
+		for position := first; position < to; position++ {
+			if position > first && l.keys != nil && l.keys[position] != l.keys[position-1] {
+				if rank++; !dense {
+					rank = int64(position-first) + 1
+				}
+			}
+			if position >= from {
+				result.values[position] = rank
+			}
+		}
+	})
+	return result.as(feature.Int64), err
+}
+
+func (l *layout) exponentialMeans(w *workspace, s *series, span int64) (arrow.Array, error) {
+	result, values := newOutput[float64](w, l.rows()).nullWhere(s.Array), vector.View[float64](s)
+	alpha := 2 / float64(span+1)
+	err := l.inSequence(w, func(first, from, to int) {
+		mean, started := 0.0, false
+		for position := first; position < to; position++ {
+			switch {
+			case !s.validity.Valid(position):
+			case started:
+				mean = alpha*values[position] + (1-alpha)*mean
+			default:
+				mean, started = values[position], true
+			}
+			if position >= from {
+				result.values[position] = mean
+			}
+		}
+	})
+	return result.as(feature.Float64), err
+}

@@ -1,0 +1,130 @@
+package kernels
+
+import (
+	"context"
+	"math"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+
+	"fletching/compute"
+	"fletching/feature"
+	"fletching/internal/batches"
+	"fletching/internal/parallel"
+	"fletching/internal/vector"
+	"fletching/planner"
+)
+
+// summary is what a mergeable statistic keeps of one batch.
+type summary struct {
+	count   int64
+	sum     float64
+	total   wide
+	moments moments
+}
+
+// totals reduces all rows to one without holding them. Each batch is summarised on its own:
+// by the statistic itself where that picks a value, otherwise by a summary.
+func totals(step *planner.Step, input feature.Stream, env compute.Env) feature.Stream {
+	summarised := parallel.Map(input, env.Workers, func(ctx context.Context, batch arrow.RecordBatch) (arrow.RecordBatch, error) {
+		w := newWorkspace(ctx, env).child(1)
+		defer w.Release()
+		values, parts := compute.ValuesOf(step.Input.Output, batch), make([]arrow.Array, len(step.Computes))
+		for i, c := range step.Computes {
+			var err error
+			if parts[i], err = summarise(w, c, values, batch.NumRows()); err != nil {
+				return nil, err
+			}
+		}
+		return batches.New(parts, 1), nil
+	})
+	return compute.Hold(summarised, env, func(whole arrow.RecordBatch) feature.Stream {
+		return func(ctx context.Context, emit func(arrow.RecordBatch) error) (err error) {
+			w := newWorkspace(ctx, env)
+			defer w.Release()
+			values := compute.Values{}
+			for i, c := range step.Computes {
+				if values[c.ID], err = mergeSummaries(w, c, whole.Column(i)); err != nil {
+					return feature.Blame(c.Origin.Feature, err)
+				}
+			}
+			return batches.Emit(values.Batch(step.Output, 1), emit)
+		}
+	})
+}
+
+func picksValue(kind feature.Kind) bool {
+	return kind == feature.Min || kind == feature.Max || kind == feature.First || kind == feature.Last
+}
+
+func pickFromAll(w *workspace, c *feature.Column, values arrow.Array) (arrow.Array, error) {
+	all := wholeRuns([]int32{0, int32(values.Len())})
+	return aggregate(w, c.Op.(feature.Aggregate).Statistic, newSeries(w, values), all, c.Type)
+}
+
+func summarise(w *workspace, c *feature.Column, values compute.Values, rows int64) (arrow.Array, error) {
+	kind := c.Op.(feature.Aggregate).Statistic.Kind
+	if picksValue(kind) {
+		return pickFromAll(w, c, values[c.Args[0].ID])
+	}
+	result := newOutput[summary](w, 1)
+	part := &result.values[0]
+	if part.count = rows; kind != feature.Size {
+		s := newSeries(w, values[c.Args[0].ID])
+		part.count -= int64(s.NullN())
+		switch {
+		case kind == feature.Count:
+		case c.Type.ID() != arrow.FLOAT64:
+			words := exact{zeroed[uint64](w, s), c.Type.ID() == arrow.DECIMAL128}
+			for position := range int32(rows) {
+				part.total.add(words.at(position))
+			}
+		case kind == feature.Sum || kind == feature.Mean:
+			var sum [1]float64
+			slidingSums(sum[:], zeroed[float64](w, s), []int32{0}, []int32{int32(rows)})
+			part.sum = sum[0]
+		default:
+			for position, value := range vector.View[float64](s) {
+				if s.validity.Valid(position) {
+					part.moments.add(value)
+				}
+			}
+		}
+	}
+	return result.as(&arrow.FixedSizeBinaryType{ByteWidth: len(vector.Reinterpret[byte](result.values))}), nil
+}
+
+func mergeSummaries(w *workspace, c *feature.Column, parts arrow.Array) (arrow.Array, error) {
+	kind := c.Op.(feature.Aggregate).Statistic.Kind
+	if picksValue(kind) {
+		return pickFromAll(w, c, parts)
+	}
+	var all summary
+	for _, part := range vector.View[summary](parts) {
+		all.count, all.sum = all.count+part.count, all.sum+part.sum
+		all.total.add(part.total)
+		all.moments.merge(part.moments)
+	}
+	result := newOutput[[2]uint64](w, 1)
+	words := vector.Reinterpret[uint64](result.values)
+	ddof, root := spreadOf(kind)
+	switch variance := all.moments.variance(float64(ddof)); {
+	case kind == feature.Count || kind == feature.Size:
+		words[0] = uint64(all.count)
+	case all.count <= int64(ddof):
+		return own(w, array.MakeArrayOfNull(w.mem, c.Type, 1)), nil
+	case c.Type.ID() != arrow.FLOAT64:
+		if !(exact{words, c.Type.ID() == arrow.DECIMAL128}).set(0, all.total) {
+			return nil, feature.ErrOverflow()
+		}
+	case kind == feature.Sum:
+		words[0] = math.Float64bits(all.sum)
+	case kind == feature.Mean:
+		words[0] = math.Float64bits(all.sum / float64(all.count))
+	case root:
+		words[0] = math.Float64bits(math.Sqrt(variance))
+	default:
+		words[0] = math.Float64bits(variance)
+	}
+	return result.as(c.Type), nil
+}

@@ -1,0 +1,124 @@
+// Package compute runs plans: it reserves memory, joins the steps into one stream, and
+// hands each to its engine.
+package compute
+
+import (
+	"context"
+	"runtime"
+	"time"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/memory"
+	"github.com/hashicorp/go-hclog"
+
+	"fletching/feature"
+	"fletching/internal/parallel"
+	"fletching/planner"
+)
+
+// patience is how long a run waits for the memory to hold its rows before it settles for spilling.
+const patience = 2 * time.Second
+
+// Runner runs plans, any number at once.
+type Runner struct {
+	Engines   map[string]Engine
+	Budget    *Budget
+	Allocator memory.Allocator
+	Logger    hclog.Logger
+	// Extenders are sorted outermost first.
+	Extenders []Extender
+	// SpillMemory is what DuckDB is granted when it takes a step over.
+	SpillMemory int64
+}
+
+// Settings are one run's choices.
+type Settings struct {
+	// Parallelism caps the goroutines of each step; 0 is one for each core.
+	Parallelism int
+	// Share lets the run use, and leave, work that the request's other endpoints also need.
+	Share bool
+}
+
+// Stream returns the plan's result. Each read of it is an independent run.
+func (r *Runner) Stream(plan *planner.Plan, settings Settings) feature.Stream {
+	return func(ctx context.Context, emit func(arrow.RecordBatch) error) error {
+		run := &run{Runner: r, env: Env{Allocator: r.Allocator, Workers: runtime.GOMAXPROCS(0)}}
+		if settings.Parallelism > 0 {
+			run.env.Workers = min(run.env.Workers, settings.Parallelism)
+		}
+		if settings.Share {
+			run.env.Shared = &r.Budget.shelf
+		}
+		release, err := run.reserve(ctx, plan)
+		if err != nil {
+			return err
+		}
+		defer release()
+		return parallel.Safely(func() error { return run.open(plan.Result())(ctx, emit) })
+	}
+}
+
+type run struct {
+	*Runner
+	env Env
+	// spilling is set when other runs hold the memory that the plan counted on.
+	spilling bool
+}
+
+// reserve takes the memory of all steps at once, so that two runs cannot each wait for the other's.
+func (r *run) reserve(ctx context.Context, plan *planner.Plan) (release func(), err error) {
+	var planned, reduced int64
+	for _, step := range plan.Steps {
+		planned += step.Memory
+		if r.wouldSpill(step) {
+			reduced += r.SpillMemory
+		} else {
+			reduced += step.Memory
+		}
+	}
+	if reduced < planned {
+		impatient, cancel := context.WithTimeout(ctx, patience)
+		defer cancel()
+		if release, err = r.Budget.Reserve(impatient, planned); err == nil || ctx.Err() != nil {
+			return release, err
+		}
+		r.spilling = true
+	}
+	return r.Budget.Reserve(ctx, reduced)
+}
+
+func (r *run) wouldSpill(step *planner.Step) bool { return step.Spills && step.Memory > r.SpillMemory }
+
+func (r *run) open(step *planner.Step) feature.Stream {
+	env := r.env
+	env.Memory = step.Memory
+	var output feature.Stream
+	switch step.Operator {
+	case planner.Scan:
+		output = scan(step, env)
+	case planner.Filter:
+		output = filter(step, r.open(step.Input), env)
+	case planner.Broadcast:
+		output = broadcast(step, r.open(step.Input), r.open(step.Side), env)
+	case planner.Call:
+		output = call(step, r.open(step.Input), env)
+	default:
+		output = r.onEngine(step, r.open(step.Input), env)
+	}
+	return r.extend(step, output)
+}
+
+func (r *run) onEngine(step *planner.Step, input feature.Stream, env Env) feature.Stream {
+	if step.Spills {
+		spilled := env
+		spilled.Memory = r.SpillMemory
+		env.Spill = func(input feature.Stream) feature.Stream {
+			r.Logger.Info("a step moves to duckdb for lack of memory", "step", step.Fingerprint)
+			return r.Engines[feature.DuckDB].Run(step, input, spilled)
+		}
+	}
+	if r.spilling && r.wouldSpill(step) {
+		return env.Spill(input)
+	}
+	return r.Engines[step.Engine].Run(step, input, env)
+}

@@ -1,0 +1,150 @@
+package feature
+
+import (
+	"context"
+
+	"github.com/apache/arrow-go/v18/arrow"
+)
+
+// DefaultDomain is the domain of a group that names none.
+const DefaultDomain = "default_domain"
+
+// AnyNumber is the Arity of a group that takes one or more inputs.
+const AnyNumber = -1
+
+// Group is a family of features: the names it answers to, the options it takes, and how
+// its result follows from its inputs. It never knows which engine will run it.
+type Group struct {
+	Name        string
+	Description string
+	// Version changes whenever the group's values could.
+	Version string
+	Domain  string
+	// Families are further names by which feature_group can pick the group.
+	Families []string
+	// Overrides names the groups that give way where both match.
+	Overrides []string
+	// Engines limits the engines that may run it.
+	Engines  []string
+	Examples []Example
+
+	// Forms spell the operation that follows the last "__" of a name.
+	Forms []Form
+	// Arity is the number of inputs before that "__". Zero means one.
+	Arity int
+	// Claims, if set, says whether a feature in option form that names no group is this one's.
+	Claims func(given func(option string) bool) bool
+
+	// Names are the features of a group without Forms. It also answers to its own name,
+	// alone or followed by "_" and anything.
+	Names []string
+	// Inputs are the features that such a group needs, if any.
+	Inputs []Spec
+
+	Options []Option
+	// Check, if set, refuses options that do not go together.
+	Check func(Options) error
+	// Suits, if set, asks for a DuckDB connection and says which will do.
+	Suits func(ctx context.Context, connection Connection) bool
+
+	// Build describes a result of one column, and BuildParts one of several, which are
+	// returned as name~part. A group sets one of the two.
+	Build      func(*Call) *Column
+	BuildParts func(*Call) ([]Named, error)
+}
+
+// Form is one way to spell an operation. A name is only a short way to give options:
+// each {option} in Pattern takes its value from the name, and Sets gives the rest.
+type Form struct {
+	Pattern string
+	Sets    Options
+}
+
+// Example is a feature that a group serves, for listings.
+type Example struct {
+	Name    string  `json:"name"`
+	Options Options `json:"options,omitempty"`
+}
+
+// Call is one feature for a group to build.
+type Call struct {
+	Context context.Context
+	// Name is the feature's name, less any ~part.
+	Name string
+	// Options are checked and have their defaults filled in.
+	Options
+	// Inputs lie on one set of rows, and their NaNs are null. An input of several columns gives them all.
+	Inputs []Named
+	// References holds the columns of the options that name features, on the same rows.
+	References map[string][]Named
+	// Connection is the DuckDB connection that was matched for a group with Suits.
+	Connection Connection
+	// Fit computes columns of one set of rows at once, for a group whose schema or constants depend on the data.
+	Fit func(columns ...*Column) Stream
+	// Surface adds one of the inputs to the result, if this feature is itself requested.
+	Surface func(input string)
+	// Identity is a fingerprint of the group, its version, the name, the options and the connection.
+	Identity string
+
+	opaques int
+}
+
+// Input returns the only input.
+func (c *Call) Input() *Column {
+	if len(c.Inputs) != 1 {
+		return invalid("it takes one column, but its input has %d: %s; pick one with ~", len(c.Inputs), List(NamesOf(c.Inputs)))
+	}
+	return c.Inputs[0].Column
+}
+
+// Reference returns the column of an option that names one feature or a condition, or nil.
+func (c *Call) Reference(option string) *Column {
+	if columns := c.References[option]; len(columns) > 0 {
+		return columns[0].Column
+	}
+	return nil
+}
+
+// Query runs a SELECT statement on the matched connection and returns one of its columns.
+// Columns of the same statement lie on the same rows.
+func (c *Call) Query(sql, column string) *Column {
+	if c.Connection == nil {
+		return Failed(Errorf(Internal, "its group has no connection because it does not set Suits"))
+	}
+	table, err := c.Connection.Query(c.Context, sql)
+	if err != nil {
+		return Failed(err)
+	}
+	_, columns, err := Scan(c.Context, c.Connection.Handle(), table, column)
+	if err != nil {
+		return Failed(err)
+	}
+	return columns[0]
+}
+
+// Compute returns a column that Go code computes from whole columns.
+func (c *Call) Compute(result arrow.DataType, run OpaqueFunc, args ...*Column) *Column {
+	return c.opaque(Opaque{Run: run}, result, args)
+}
+
+// ComputeRows is [Call.Compute] for code that treats each row on its own. It streams, on all cores.
+func (c *Call) ComputeRows(result arrow.DataType, run OpaqueFunc, args ...*Column) *Column {
+	return c.opaque(Opaque{Run: run, RowWise: true}, result, args)
+}
+
+func (c *Call) opaque(op Opaque, result arrow.DataType, args []*Column) *Column {
+	c.opaques++
+	op.Name = Fingerprint(c.Identity, c.opaques)
+	shared := derive(op, result, args...)
+	switch {
+	case shared.Err != nil:
+		return shared
+	case shared.Rows == nil:
+		return invalid("Go code needs an input that is not a constant")
+	}
+	placed := make([]*Column, len(args))
+	for i, arg := range args {
+		placed[i] = shared.Rows.Repeat(arg)
+	}
+	return derive(op, result, placed...)
+}

@@ -1,0 +1,26 @@
+// Package groups lists the built-in feature groups. Each family is a package of its own.
+package groups
+
+import (
+	"slices"
+
+	"fletching/feature"
+	"fletching/groups/aggregate"
+	"fletching/groups/arithmetic"
+	"fletching/groups/calendar"
+	"fletching/groups/lookup"
+	"fletching/groups/ordered"
+	"fletching/groups/text"
+)
+
+// Builtin returns the groups that every service has.
+func Builtin() []*feature.Group {
+	return slices.Concat(
+		aggregate.Groups(),
+		arithmetic.Groups(),
+		calendar.Groups(),
+		lookup.Groups(),
+		ordered.Groups(),
+		text.Groups(),
+	)
+}

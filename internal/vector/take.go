@@ -1,0 +1,89 @@
+package vector
+
+import (
+	"context"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+	"github.com/apache/arrow-go/v18/arrow/compute"
+	"github.com/apache/arrow-go/v18/arrow/memory"
+
+	"fletching/internal/parallel"
+)
+
+// None is the index of a null in [Take].
+const None = -1
+
+// blockRows is a multiple of 8, so that blocks never share a byte of a bitmap.
+const blockRows = 64 << 10
+
+// Blocks calls work on consecutive ranges of n rows, in parallel.
+func Blocks(ctx context.Context, workers, n int, work func(from, to int)) error {
+	return parallel.For(ctx, workers, (n+blockRows-1)/blockRows, func(block int) error {
+		work(block*blockRows, min((block+1)*blockRows, n))
+		return nil
+	})
+}
+
+// Take returns a new array of the values at the indices.
+func Take(ctx context.Context, mem memory.Allocator, workers int, values arrow.Array, indices []int32) (arrow.Array, error) {
+	switch Width(values.DataType()) {
+	case 1:
+		return takeFixed[uint8](ctx, mem, workers, values, indices)
+	case 2:
+		return takeFixed[uint16](ctx, mem, workers, values, indices)
+	case 4:
+		return takeFixed[uint32](ctx, mem, workers, values, indices)
+	case 8:
+		return takeFixed[uint64](ctx, mem, workers, values, indices)
+	case 16:
+		return takeFixed[[2]uint64](ctx, mem, workers, values, indices)
+	}
+	builder := array.NewInt32Builder(mem)
+	defer builder.Release()
+	present := make([]bool, len(indices))
+	for i, index := range indices {
+		present[i] = index != None
+	}
+	builder.AppendValues(indices, present)
+	positions := builder.NewArray()
+	defer positions.Release()
+	return compute.TakeArray(compute.WithAllocator(ctx, mem), values, positions)
+}
+
+func takeFixed[T any](ctx context.Context, mem memory.Allocator, workers int, values arrow.Array, indices []int32) (arrow.Array, error) {
+	source, validity := View[T](values), Validity(values)
+	taken, buffer := Allocate[T](mem, len(indices))
+	defer buffer.Release()
+	valid, validBuffer := AllocateBits(mem, len(indices))
+	defer validBuffer.Release()
+	err := Blocks(ctx, workers, len(indices), func(from, to int) {
+		complete := Gather(taken[from:to], source, indices[from:to])
+		bits := valid[from/8 : (to+7)/8]
+		if complete && validity.Bytes == nil {
+			memory.Set(bits, 0xff)
+			return
+		}
+		for i, index := range indices[from:to] {
+			Put(bits, i, index != None && validity.Valid(int(index)))
+		}
+	})
+	if err != nil {
+		return nil, err
+	}
+	return Wrap(values.DataType(), len(indices), validBuffer, buffer), nil
+}
+
+// Gather copies source[indices[i]] to into[i], skips [None], and reports whether there was none.
+func Gather[T any](into, source []T, indices []int32) (complete bool) {
+	complete = true
+	into = into[:len(indices)]
+	for i, index := range indices {
+		if index == None {
+			complete = false
+			continue
+		}
+		into[i] = source[index]
+	}
+	return complete
+}

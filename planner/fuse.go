@@ -1,0 +1,180 @@
+package planner
+
+import (
+	"errors"
+	"slices"
+
+	"fletching/feature"
+)
+
+// fuseIntoSteps packs each tier's columns into as few steps as their engines allow.
+func fuseIntoSteps(d *draft) error {
+	for _, t := range d.tiers {
+		f := &fuser{draft: d, tier: t, pending: slices.Clone(t.columns), made: map[string]bool{}}
+		f.start()
+		// What no window needs waits until the rows stream again, instead of being held.
+		early := neededWhileHolding(t.columns)
+		for f.next(func(c *feature.Column) bool { return early[c.ID] }) {
+			continue
+		}
+		for f.next(func(*feature.Column) bool { return true }) {
+			continue
+		}
+		if len(f.pending) > 0 {
+			return errors.New("some columns have inputs that nothing makes")
+		}
+	}
+	return nil
+}
+
+func neededWhileHolding(columns []*feature.Column) map[string]bool {
+	needed := map[string]bool{}
+	for _, c := range slices.Backward(columns) {
+		if needed[c.ID] = needed[c.ID] || holdsRows(c); needed[c.ID] {
+			for _, input := range c.Inputs() {
+				needed[input.ID] = true
+			}
+		}
+	}
+	return needed
+}
+
+type fuser struct {
+	*draft
+	tier    *tier
+	pending []*feature.Column
+	made    map[string]bool
+}
+
+// start adds the steps that bring the tier's rows about.
+func (f *fuser) start() {
+	t := f.tier
+	first := &Step{Operator: Scan, Computes: f.take(func(c *feature.Column) bool {
+		return is[feature.Read](c) || is[feature.Keep](c) || is[feature.Key](c) || is[feature.Aggregate](c)
+	})}
+	if t.parent != nil {
+		t.last, first.Operator = t.parent.last, Filter
+	}
+	if t.rows.Reduced() {
+		first.Operator, first.Engine = Aggregate, f.bestFor(first.Computes)
+	}
+	f.add(first)
+	if t.totals != nil {
+		f.add(&Step{Operator: Broadcast, Side: t.totals.last, Computes: f.take(is[feature.Broadcast])})
+	}
+}
+
+// bestFor returns the engine for columns that must share a step: the one that any of them is limited to.
+func (f *fuser) bestFor(columns []*feature.Column) string {
+	engines := f.limits.Engines
+	for _, c := range columns {
+		if narrowed := common(engines, f.allowed[c.ID]); len(narrowed) > 0 && !is[feature.Key](c) {
+			engines = narrowed
+		}
+	}
+	return engines[0]
+}
+
+// next adds a step of eligible columns, and reports whether there was one to add.
+func (f *fuser) next(eligible func(*feature.Column) bool) bool {
+	var lead *feature.Column
+	for _, c := range f.pending {
+		// Row-wise columns go first, so that more windows are ready for the same step.
+		if eligible(c) && f.ready(c) && (lead == nil || is[feature.Window](lead) && !is[feature.Window](c)) {
+			lead = c
+		}
+	}
+	if lead == nil {
+		return false
+	}
+	step := &Step{Operator: Project, Engine: f.allowed[lead.ID][0]}
+	switch {
+	case is[feature.Opaque](lead):
+		step.Operator = Call
+	case is[feature.Window](lead):
+		step.Operator = Window
+	}
+	step.Computes = f.take(func(c *feature.Column) bool {
+		if step.Operator == Call || is[feature.Opaque](c) {
+			return c == lead
+		}
+		return eligible(c) && f.ready(c) && f.allowed[c.ID][0] == step.Engine && (step.Operator == Window || !is[feature.Window](c))
+	})
+	step.Computes = append(constantsOf(step.Computes), step.Computes...)
+	f.add(step)
+	return true
+}
+
+func (f *fuser) ready(c *feature.Column) bool {
+	return !slices.ContainsFunc(c.Inputs(), func(input *feature.Column) bool { return input.Rows != nil && !f.made[input.ID] })
+}
+
+// take removes the pending columns that pass, in order, so that each can make later ones ready.
+func (f *fuser) take(passes func(*feature.Column) bool) []*feature.Column {
+	var taken, left []*feature.Column
+	for _, c := range f.pending {
+		if passes(c) {
+			taken, f.made[c.ID] = append(taken, c), true
+		} else {
+			left = append(left, c)
+		}
+	}
+	f.pending = left
+	return taken
+}
+
+func (f *fuser) add(step *Step) {
+	step.Input, step.Rows = f.tier.last, f.tier.rows
+	f.tier.last = step
+	f.Steps = append(f.Steps, step)
+}
+
+func constantsOf(columns []*feature.Column) []*feature.Column {
+	var inputs, constants []*feature.Column
+	for _, c := range columns {
+		inputs = append(inputs, c.Inputs()...)
+	}
+	feature.Walk(inputs, func(c *feature.Column) bool { return c.Rows != nil }, func(c *feature.Column) {
+		constants = append(constants, c)
+	})
+	return constants
+}
+
+func is[T feature.Op](c *feature.Column) bool {
+	_, ok := c.Op.(T)
+	return ok
+}
+
+// shareLayouts sorts each step's windows by partition and order. A window that ignores
+// order borrows an ordered layout of the same partition.
+func shareLayouts(d *draft) error {
+	for _, step := range d.Steps {
+		windows := slices.DeleteFunc(slices.Clone(step.Computes), func(c *feature.Column) bool { return !is[feature.Window](c) })
+		for _, borrowers := range []bool{false, true} {
+			for _, c := range windows {
+				if c.Op.(feature.Window).IgnoresOrder() == borrowers {
+					step.addToLayout(c, borrowers)
+				}
+			}
+		}
+	}
+	return nil
+}
+
+func (s *Step) addToLayout(c *feature.Column, borrows bool) {
+	partition := feature.IDs(c.Over.Partition)
+	made := Positions(s.Computes)
+	for i, layout := range s.Layouts {
+		fits := layout.ID() == c.Over.ID()
+		if borrows && layout.Order != nil {
+			// An order that this step computes may itself wait for the window.
+			_, late := made[layout.Order.ID]
+			fits = !late && slices.Equal(feature.IDs(layout.Partition), partition)
+		}
+		if fits {
+			s.Layouts[i].Windows = append(layout.Windows, c)
+			return
+		}
+	}
+	s.Layouts = append(s.Layouts, SharedLayout{Layout: c.Over, Windows: []*feature.Column{c}})
+}

@@ -1,0 +1,97 @@
+package planner
+
+import (
+	"math"
+	"slices"
+
+	"github.com/apache/arrow-go/v18/arrow"
+
+	"fletching/feature"
+)
+
+// What the arrow engine needs beside the columns themselves, in bytes for each row.
+const (
+	layoutBytes    = 40
+	statisticBytes = 16
+	// unknownBytes is the guess for text or nested values of unknown size.
+	unknownBytes = 32
+)
+
+const (
+	// A streaming step has a few batches under way; a scan also reads ahead.
+	streamedRows = 4 * feature.BatchRows
+	scannedRows  = 32 * feature.BatchRows
+	minMemory    = 1 << 20
+	maxRowsHeld  = math.MaxInt32
+)
+
+// reserveMemory sizes each step, and moves those too big to hold to DuckDB, which spills.
+func reserveMemory(d *draft) error {
+	sizes := widths{}
+	for _, step := range d.Steps {
+		if !step.HoldsRows() {
+			rows := int64(streamedRows)
+			if step.Operator == Scan {
+				rows = scannedRows
+			}
+			step.Memory = min(min(step.Rows.Count, rows)*sizes.total(step.Computes), d.limits.Memory/8)
+			continue
+		}
+		rows := step.Input.Rows.Count
+		step.Memory = minMemory + rows*sizes.held(step)
+		canSpill := step.Operator != Call && !slices.ContainsFunc(step.Computes, func(c *feature.Column) bool {
+			return c.Rows != nil && !slices.Contains(d.allowed[c.ID], feature.DuckDB)
+		})
+		if step.Engine == feature.Arrow && step.Memory <= d.limits.Memory && rows <= maxRowsHeld {
+			step.Spills = canSpill
+			continue
+		}
+		if step.Engine == feature.Arrow && !canSpill {
+			return feature.Blame(step.Computes[len(step.Computes)-1].Origin.Feature, feature.Errorf(feature.Exhausted,
+				"it needs about %d MiB on the arrow engine, and a step may hold %d MiB; raise --memory, or allow the duckdb engine if it can run there",
+				step.Memory>>20, d.limits.Memory>>20))
+		}
+		step.Engine = feature.DuckDB
+		step.Memory = max(min(2*step.Memory, d.limits.Memory/2), d.limits.SpillMemory)
+	}
+	return nil
+}
+
+// widths remembers the estimated bytes per row of each column.
+type widths map[string]int64
+
+func (w widths) held(step *Step) int64 {
+	// The input is held in batches and again in one piece.
+	bytes := 2*w.total(step.Input.Output) + layoutBytes*int64(max(len(step.Layouts), 1))
+	for _, c := range step.Computes {
+		bytes += w.of(c)
+		if is[feature.Window](c) || is[feature.Aggregate](c) {
+			bytes += statisticBytes
+		}
+	}
+	return bytes
+}
+
+func (w widths) total(columns []*feature.Column) (bytes int64) {
+	for _, c := range columns {
+		bytes += w.of(c)
+	}
+	return bytes
+}
+
+func (w widths) of(c *feature.Column) int64 {
+	if fixed, ok := c.Type.(arrow.FixedWidthDataType); ok {
+		return int64(fixed.BitWidth()+7) / 8
+	}
+	if w[c.ID] == 0 {
+		bytes := int64(unknownBytes)
+		if read, ok := c.Op.(feature.Read); ok {
+			bytes = c.Rows.Bytes[read.Column]/max(c.Rows.Count, 1) + 1
+		}
+		for _, arg := range c.Args {
+			bytes = max(bytes, w.of(arg))
+		}
+		w[c.ID] = bytes
+	}
+	return w[c.ID]
+}

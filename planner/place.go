@@ -1,0 +1,61 @@
+package planner
+
+import (
+	"slices"
+
+	"fletching/feature"
+)
+
+// placeOnEngines finds the engines that the request, the feature and the operator all allow.
+func placeOnEngines(d *draft) error {
+	for _, t := range d.tiers {
+		for _, c := range t.columns {
+			able := []string{feature.Arrow, feature.DuckDB}
+			switch c.Op.(type) {
+			case feature.SQL:
+				able = []string{feature.DuckDB}
+			case feature.Opaque:
+				able = []string{feature.Arrow}
+			}
+			permitted := common(d.limits.Engines, c.Origin.Engines)
+			if d.allowed[c.ID] = common(permitted, able); len(d.allowed[c.ID]) == 0 {
+				return feature.Blame(c.Origin.Feature, feature.Errorf(feature.Invalid,
+					"it runs only on the %s engine, but is limited to %s; lift the limit", able[0], feature.List(permitted)))
+			}
+		}
+	}
+	// Features with equal values share a column, so the pins of all of them must hold.
+	for _, c := range d.wanted {
+		if d.allowed[c.ID] = common(d.allowed[c.ID], c.Origin.Engines); len(d.allowed[c.ID]) == 0 {
+			return feature.Blame(c.Origin.Feature, feature.Errorf(feature.Invalid, "it is pinned to two engines; keep one"))
+		}
+	}
+	return nil
+}
+
+// common returns those of the engines that a limit, if there is one, allows.
+func common(engines, limit []string) []string {
+	return slices.DeleteFunc(slices.Clone(engines), func(engine string) bool {
+		return limit != nil && !slices.Contains(limit, engine)
+	})
+}
+
+// placeMovers lists each step that only moves rows under the engine that it works beside,
+// so that it adds no crossing between engines.
+func placeMovers(d *draft) error {
+	for _, step := range slices.Backward(d.Steps) {
+		if step.Engine == "" {
+			step.Engine = d.limits.Engines[0]
+			for earlier := step.Input; earlier != nil; earlier = earlier.Input {
+				if earlier.Engine != "" {
+					step.Engine = earlier.Engine
+					break
+				}
+			}
+		}
+		if step.Input != nil && step.Input.Engine == "" {
+			step.Input.Engine = step.Engine
+		}
+	}
+	return nil
+}

@@ -1,0 +1,83 @@
+package planner
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// String draws each result above the stages that it reads.
+func (e Explanation) String() string {
+	stages := map[int][]ExplainedStep{}
+	read := map[int]bool{}
+	for _, step := range e.Steps {
+		stages[step.Stage] = append(stages[step.Stage], step)
+		for _, input := range step.Inputs {
+			read[input] = true
+		}
+	}
+	var tree strings.Builder
+	var draw func(stage int, first, rest string)
+	draw = func(stage int, first, rest string) {
+		parts := stages[stage]
+		inputs := parts[0].Inputs
+		fmt.Fprintf(&tree, "%s%s\n", first, parts[0].heading())
+		stem := "│  "
+		if len(inputs) == 0 {
+			stem = "   "
+		}
+		for _, part := range parts {
+			if len(part.Features) > 0 {
+				fmt.Fprintf(&tree, "%s%s%s: %s\n", rest, stem, part.Group, part.featureList())
+			}
+		}
+		for i, input := range inputs {
+			if i < len(inputs)-1 {
+				draw(input, rest+"├─ ", rest+"│  ")
+			} else {
+				draw(input, rest+"└─ ", rest+"   ")
+			}
+		}
+	}
+	for i, step := range e.Steps {
+		if !read[step.Stage] && (i == 0 || e.Steps[i-1].Stage != step.Stage) {
+			draw(step.Stage, "", "")
+		}
+	}
+	return tree.String()
+}
+
+func (s ExplainedStep) heading() string {
+	switch {
+	case s.Kind == KindTransform:
+		return fmt.Sprintf("transform %s → %s", s.FromEngine, s.ToEngine)
+	case s.Rows != nil:
+		return fmt.Sprintf("scan %s, %d rows", s.Source, *s.Rows)
+	}
+	text := fmt.Sprintf("%s on %s", s.Operator, s.Engine)
+	for _, layout := range s.Layouts {
+		var clauses []string
+		if len(layout.PartitionBy) > 0 {
+			clauses = append(clauses, "by "+strings.Join(layout.PartitionBy, ", "))
+		}
+		if layout.OrderBy != "" {
+			clauses = append(clauses, "in order of "+layout.OrderBy)
+		}
+		if layout.Descending {
+			clauses = append(clauses, "descending")
+		}
+		if len(clauses) > 0 {
+			text += " [" + strings.Join(clauses, " ") + "]"
+		}
+	}
+	return text
+}
+
+// featureList puts the injected features in brackets.
+func (s ExplainedStep) featureList() string {
+	names := slices.Clone(s.Requested)
+	for _, name := range s.Injected {
+		names = append(names, "("+name+")")
+	}
+	return strings.Join(names, ", ")
+}
