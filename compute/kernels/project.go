@@ -132,5 +132,8 @@ func scalarOf(value any, t arrow.DataType) scalar.Scalar {
 	if ticks, ok := value.(int64); ok && t.ID() == arrow.TIMESTAMP {
 		return scalar.NewTimestampScalar(arrow.Timestamp(ticks), t)
 	}
+	if whole, ok := value.(int64); ok && t.ID() == arrow.INT32 {
+		return scalar.NewInt32Scalar(int32(whole))
+	}
 	return scalar.MakeScalar(value)
 }

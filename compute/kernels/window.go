@@ -119,6 +119,9 @@ func (r *windowRun) window(c *feature.Column, op feature.Window) (result deferre
 		}
 		args[i] = r.arranged[key]
 	}
+	if !op.Statistic.TakesValue() {
+		args[0], args[1] = nil, args[0]
+	}
 	w := r.inputs.child(r.env.Workers)
 	defer w.Release()
 	if result, err = l.window(w, op, args[0], args[1], c.Type); err != nil {

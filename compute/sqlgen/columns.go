@@ -2,6 +2,7 @@ package sqlgen
 
 import (
 	"fmt"
+	"math"
 	"math/big"
 	"strconv"
 	"strings"
@@ -151,6 +152,9 @@ func (b *builder) apply(c *feature.Column, op feature.Apply) term {
 		infinite := b.raise(c, func(string) error { return feature.ErrInfiniteRange() })
 		return b.name(b.fill(functions[op.Func], append(args, number(op.N), infinite)...))
 	case feature.FuncCast:
+		if decimal, ok := c.Args[0].Type.(*arrow.Decimal128Type); ok && decimal.Precision > exactDigits {
+			return b.fill(nearestDouble, args[0], b.float(exactBelow(decimal.Scale)))
+		}
 		args = append(args, b.typeOf(c.Type))
 	case feature.FuncFloorDivide, feature.FuncModulo:
 		args = append(args, number(op.N))
@@ -170,6 +174,17 @@ func (b *builder) apply(c *feature.Column, op feature.Apply) term {
 		b.suspect(c, result)
 	}
 	return result
+}
+
+// exactDigits is how many digits of a decimal a float64 is sure to hold.
+const exactDigits = 15
+
+// exactBelow bounds the decimals that one division of two exact floats converts.
+func exactBelow(scale int32) float64 {
+	if scale > exactDigits {
+		return 0
+	}
+	return math.Pow10(exactDigits - int(scale))
 }
 
 // overflows reports whether a function that gives int64 can fail to.

@@ -31,8 +31,10 @@ const (
 	raiseError        = "error($1)"
 	infiniteSum       = "sum($1) FILTER (NOT isfinite($1))$2"
 	wholeMicroseconds = "CASE WHEN $1 % 1000 <> 0 THEN $2 ELSE $1 // 1000 END"
-	dateFromDays      = "(DATE '1970-01-01' + $1)"
-	daysOfDate        = "CAST($1 - DATE '1970-01-01' AS INTEGER)"
+	// Beyond $2, DuckDB's own cast rounds twice.
+	nearestDouble = "CASE WHEN abs(CAST($1 AS DOUBLE)) < $2 THEN CAST($1 AS DOUBLE) ELSE CAST(CAST($1 AS VARCHAR) AS DOUBLE) END"
+	dateFromDays  = "(DATE '1970-01-01' + $1)"
+	daysOfDate    = "CAST($1 - DATE '1970-01-01' AS INTEGER)"
 )
 
 // fromTicks makes each time type from its microseconds, or its nanoseconds if it has them.
@@ -72,8 +74,8 @@ var functions = map[feature.Func]string{
 	feature.FuncIf:          "CASE WHEN $1 THEN $2 ELSE $3 END",
 	feature.FuncCast:        "CAST($1 AS $2)",
 	feature.FuncNaNToNull:   "CASE WHEN NOT isnan($1) THEN $1 END",
-	feature.FuncBin: "CASE WHEN $1 + $2 + $3 IS NULL THEN NULL WHEN $2 = $3 THEN 0 WHEN NOT isfinite($3 - $2) THEN $5 " +
-		"ELSE CAST(least(floor(($1 - $2) / (($3 - $2) / $4)), $4 - 1) AS BIGINT) END",
+	feature.FuncBin: "CASE WHEN $1 + $2 + $3 IS NULL THEN NULL WHEN NOT isfinite($3 - $2) THEN $5 " +
+		"WHEN ($3 - $2) / $4 = 0 THEN 0 ELSE CAST(least(floor(($1 - $2) / (($3 - $2) / $4)), $4 - 1) AS BIGINT) END",
 
 	// Whole cycles of the calendar are counted apart, as a DATE cannot hold every day.
 	feature.FuncMonthOfDay: fmt.Sprintf(

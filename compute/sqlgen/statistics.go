@@ -133,6 +133,8 @@ func (b *builder) statistic(c *feature.Column, statistic feature.Statistic, valu
 	switch statistic.Kind {
 	case feature.Quantile:
 		extra = b.float(statistic.Fraction)
+	case feature.VarSamp, feature.VarPop, feature.StdSamp, feature.StdPop:
+		value = b.centred(value, l)
 	case feature.Mode:
 		extra = b.windowed(b.fill("count(*)$1", over(append(l.keys, value), nil, term{})))
 	case feature.First, feature.Last:
@@ -146,6 +148,16 @@ func (b *builder) statistic(c *feature.Column, statistic feature.Statistic, valu
 		return b.fail(fmt.Errorf("%s has no SQL form", statistic.Kind))
 	}
 	return b.fill(template, value, clause, extra, b.typeOf(c.Type))
+}
+
+// centred moves values such as 1e9 ± 1 near zero, where their variance keeps all its digits.
+// It does so only if they lie within a factor of two, which makes the subtraction exact.
+func (b *builder) centred(value term, l layout) term {
+	if l.across {
+		l.keys = nil
+	}
+	low, high := b.windowed(b.fill("min($1)$2", value, l.whole())), b.windowed(b.fill("max($1)$2", value, l.whole()))
+	return b.name(b.fill("CASE WHEN $3 - $2 < least(abs($2), abs($3)) THEN $1 - $2 ELSE $1 END", value, low, high))
 }
 
 // position counts rows from 1.
