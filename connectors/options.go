@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 	"time"
+	"unicode/utf8"
 
 	"github.com/apache/arrow-go/v18/arrow"
 
@@ -22,8 +23,10 @@ func (s Spec) Validate() error {
 		return feature.Errorf(feature.Invalid, "skip is a number of lines, so it cannot be %d", *s.Skip)
 	case s.Decimal != "" && s.Decimal != "." && s.Decimal != ",":
 		return feature.Errorf(feature.Invalid, `decimal must be "." or ",", not %q`, s.Decimal)
-	case len(s.Delimiter) > 4 || strings.ContainsAny(s.Delimiter, "\"\r\n\x00"):
-		return feature.Errorf(feature.Invalid, "delimiter must be at most 4 bytes, with no quote or line break, not %q", s.Delimiter)
+	case s.EmptyRows != "" && s.EmptyRows != "keep" && s.EmptyRows != "drop":
+		return feature.Errorf(feature.Invalid, `empty_rows must be "keep" or "drop", not %q`, s.EmptyRows)
+	case utf8.RuneCountInString(s.Delimiter) > 1 && s.Delimiter != `\t` || strings.ContainsAny(s.Delimiter, "\"\r\n\x00"):
+		return feature.Errorf(feature.Invalid, "delimiter must be one character, and no quote or line break, not %q", s.Delimiter)
 	case s.DateFormat != "" && !strings.Contains(s.DateFormat, "%"):
 		return feature.Errorf(feature.Invalid, "date_format must be a pattern such as %q, not %q", "%d/%m/%Y", s.DateFormat)
 	}
@@ -39,7 +42,7 @@ func (s Spec) Validate() error {
 // suits refuses an option that the format would ignore.
 func (s Spec) suits(format Format) error {
 	given := map[string]bool{
-		"delimiter": s.Delimiter != "", "skip": s.Skip != nil, "header": s.Header != nil,
+		"delimiter": s.Delimiter != "", "skip": s.Skip != nil, "header": s.Header != nil, "empty_rows": s.EmptyRows != "",
 		"decimal": s.Decimal != "", "date_format": s.DateFormat != "", "encoding": s.Encoding != "",
 	}
 	for _, option := range slices.Sorted(maps.Keys(given)) {

@@ -21,6 +21,8 @@ type Spec struct {
 	Skip *int `json:"skip,omitempty"`
 	// Header is false for a file that starts with data.
 	Header *bool `json:"header,omitempty"`
+	// EmptyRows is "keep" or "drop", for the lines of a CSV file that hold no value.
+	EmptyRows string `json:"empty_rows,omitempty"`
 	// Decimal is "." or ","; the other one then marks thousands.
 	Decimal string `json:"decimal,omitempty"`
 	// DateFormat is a strptime pattern, such as "%d/%m/%Y".

@@ -11,7 +11,10 @@ import (
 	"sync"
 
 	"fletching/connectors"
+	"fletching/connectors/csv"
 	"fletching/connectors/duckdb"
+	"fletching/connectors/ipc"
+	"fletching/connectors/json"
 	"fletching/connectors/parquet"
 	"fletching/feature"
 	"fletching/internal/duck"
@@ -21,6 +24,9 @@ import (
 func Builtin(pool *duck.Pool) []connectors.Format {
 	return []connectors.Format{
 		parquet.Format(),
+		ipc.Format(),
+		csv.Format(pool),
+		json.Format(pool),
 	}
 }
 

@@ -15,7 +15,6 @@ import (
 	"github.com/apache/arrow-go/v18/parquet/pqarrow"
 
 	"fletching/connectors"
-	"fletching/connectors/internal/arrays"
 	"fletching/feature"
 	"fletching/internal/batches"
 	"fletching/internal/parallel"
@@ -133,7 +132,9 @@ func (p *part) scanGroup(ctx context.Context, mem memory.Allocator, reader *file
 
 func (p *part) openColumn(ctx context.Context, mem memory.Allocator, reader *file.Reader, group, position int) (column, error) {
 	field := p.manifest.Fields[position]
-	_ = arrays.Normal
+	if flat, err := openFlat(mem, reader, group, field); flat != nil || err != nil {
+		return flat, err
+	}
 	general, err := pqarrow.NewFileReader(reader, pqarrow.ArrowReadProperties{BatchSize: feature.BatchRows}, mem)
 	if err != nil {
 		return nil, err

@@ -1,0 +1,123 @@
+// Package csv reads delimited text.
+package csv
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"regexp"
+	"strconv"
+	"strings"
+
+	"fletching/connectors"
+	"fletching/connectors/internal/text"
+	"fletching/feature"
+	"fletching/internal/duck"
+)
+
+// maxLine is the most bytes that a row may have.
+const maxLine = 4 << 20
+
+// Format reads CSV and TSV.
+func Format(pool *duck.Pool) connectors.Format {
+	return connectors.Format{
+		Name:     "csv",
+		Suffixes: []string{".csv", ".tsv"},
+		Options:  []string{"delimiter", "skip", "header", "empty_rows", "decimal", "date_format", "encoding"},
+		Open: func(ctx context.Context, files []connectors.File, spec connectors.Spec) (connectors.Reader, error) {
+			reader := &text.Reader{Files: text.Files{Pool: pool, Explain: explain}, Spec: spec, Tokens: true}
+			for _, source := range files {
+				file := text.File{File: source, Encoding: spec.Encoding}
+				top, err := readHead(file, spec)
+				if err != nil {
+					return nil, err
+				}
+				if len(top.names) == 0 && len(files) == 1 {
+					return nil, feature.Errorf(feature.BadData, "%s is empty, with no header; write it again, or check the source's skip", connectors.Short(file.Path))
+				}
+				file.Mend = top.mend()
+				reader.All, reader.Layouts = append(reader.All, file), append(reader.Layouts, top.layout(spec))
+				reader.European = reader.European || top.delimiter == ';'
+			}
+			return reader.Start(), ctx.Err()
+		},
+	}
+}
+
+// mend blanks the lines above the header, if a quote in them could make DuckDB count them otherwise.
+func (h head) mend() func(io.Reader) io.Reader {
+	if !h.quoteAbove {
+		return nil
+	}
+	return func(all io.Reader) io.Reader {
+		// A failure here comes back on the next read.
+		_, _ = io.CopyN(io.Discard, all, int64(h.offset))
+		return io.MultiReader(strings.NewReader(strings.Repeat(h.lineEnd, h.skip)), all)
+	}
+}
+
+func (h head) layout(spec connectors.Spec) text.Layout {
+	width := max(len(h.names), 1)
+	columns, cells, blanks := make([]string, width), make([]string, width), make([]string, width)
+	for i := range width {
+		name := "c" + strconv.Itoa(i)
+		columns[i], cells[i] = name+": 'VARCHAR'", "coalesce("+name+", '')"
+		if h.padded {
+			cells[i] = "trim(" + cells[i] + ")"
+		}
+		blanks[i] = cells[i] + " = ''"
+	}
+	layout := text.Layout{
+		Header: connectors.Distinct(h.names),
+		From: fmt.Sprintf(`read_csv(%s, auto_detect = false, strict_mode = true, hive_partitioning = false, compression = 'none',
+			delim = %s, quote = '"', escape = '"', allow_quoted_nulls = false, skip = %d, header = %t, max_line_size = %d, buffer_size = %d, columns = {%s})`,
+			text.Paths, duck.Quote(string(h.delimiter)), h.skip, spec.Header == nil || *spec.Header, maxLine, 4*maxLine, strings.Join(columns, ", ")),
+		Cells: func(positions []int) (chosen []text.Cell) {
+			for _, position := range positions {
+				chosen = append(chosen, text.Cell{Text: cells[position], Allowed: strconv.Itoa(int(text.Scalars))})
+			}
+			return chosen
+		},
+		Empty:     "list_bool_and([" + strings.Join(blanks, ", ") + "])",
+		DropEmpty: spec.EmptyRows == "drop",
+		// In a narrow table, a record without values is nothing unusual.
+		KeepEmpty: spec.EmptyRows == "keep" || width == 2,
+	}
+	layout.Empty, layout.Doubtful = "CASE WHEN "+blanks[0]+" THEN "+layout.Empty+" ELSE false END", "CASE WHEN "+blanks[0]+" THEN NOT "+layout.Empty+" END"
+	if width == 1 {
+		// Wider files skip blank lines anyway.
+		layout.Empty, layout.DropEmpty = "c0 IS NULL", spec.EmptyRows != "keep"
+	}
+	return layout
+}
+
+var (
+	faultyLine = regexp.MustCompile(`CSV Error on Line: (\d+)\s+Original Line:\s*(.*)`)
+	fieldCount = regexp.MustCompile(`Expected Number of Columns: (\d+) Found: (\d+)`)
+)
+
+func explain(path, message string) error {
+	place := connectors.Short(path)
+	if line := faultyLine.FindStringSubmatch(message); line != nil {
+		place = fmt.Sprintf("line %s of %s", line[1], place)
+		if shown := strings.TrimSpace(line[2]); !fieldCount.MatchString(shown) {
+			place += fmt.Sprintf(" (%.60q)", shown)
+		}
+	}
+	switch counts := fieldCount.FindStringSubmatch(message); {
+	case counts != nil:
+		// DuckDB stops counting at the first field too many.
+		expected, _ := strconv.Atoi(counts[1])
+		if found, _ := strconv.Atoi(counts[2]); found > expected {
+			counts[2] = "more"
+		}
+		return feature.Errorf(feature.BadData, "%s is ragged: the header has %d fields, and it has %s; correct the line, or set the source's delimiter or skip", place, expected, counts[2])
+	case strings.Contains(message, "unterminated quote"):
+		return feature.Errorf(feature.BadData, `%s has a quote that is not closed; write a quote inside a value as "", and check that the file is complete`, place)
+	case strings.Contains(message, "Maximum line size"):
+		return feature.Errorf(feature.Exhausted, "%s is longer than the limit of %d MiB for a row; look for a quote that is not closed", place, maxLine>>20)
+	case strings.Contains(message, "invalid state"):
+		return feature.Errorf(feature.BadData, "%s mixes kinds of line ending, or has a stray quote; save it again with one kind", place)
+	}
+	return nil
+}

@@ -1,0 +1,198 @@
+// Package text is what the formats without types share. DuckDB splits their files into
+// cells; the rules here say which type a column of cells has, from all its values.
+package text
+
+import (
+	"fmt"
+	"strings"
+
+	"fletching/internal/duck"
+)
+
+// Evidence is a set of statements about a value. A column's evidence is what holds for all its values.
+type Evidence int
+
+const (
+	plain   Evidence = 1 << iota // a number such as 1234.5
+	grouped                      // that, or one such as 1,234.5
+	comma                        // a number such as 1.234,5
+	noPoint                      // whole, if the decimal mark is a point
+	noComma                      // whole, if it is a comma
+	amount                       // no code such as 007, and within the range of int64 or double
+	exact                        // no integer that a double would round
+
+	boolean
+	clock // a time of day
+
+	canonical // ISO 8601, as DuckDB casts it
+	iso
+	yearFirst
+	dayFirst
+	monthFirst
+	namedMonth
+	shortYear // a date in some order, with two digits for the year
+	formatted // fits the source's date_format
+	noTime
+	noFraction
+	naive
+	zoned
+	modern // in the years that nanoseconds can count
+
+	bare // has a usual spelling, with no space around it
+
+	// Nested is a list or an object.
+	Nested
+)
+
+// The kinds of evidence that a format may allow for a value.
+const (
+	Numbers  = plain | noPoint | amount | exact | bare
+	Booleans = boolean
+	Times    = Nested - clock
+	Scalars  = Nested - 1
+)
+
+func (e Evidence) has(all Evidence) bool { return e&all == all }
+
+// nullTokens are pyarrow's. They are null in every column but one of text.
+const nullTokens = `('', '#N/A', '#N/A N/A', '#NA', '-1.#IND', '-1.#QNAN', '-NaN', '-nan', '1.#IND', '1.#QNAN', 'N/A', 'NA', 'NULL', 'NaN', 'n/a', 'nan', 'null')`
+
+const (
+	spaceMarks = ` '’\x{a0}\x{202f}`
+	exponent   = `([eE][+-]?\d+)?`
+	unbounded  = `|(?i:[+-]?(inf|infinity|nan))`
+	plainForm  = `[+-]?(\d+\.?\d*|\.\d+)` + exponent + unbounded
+	// At most 15 digits are grouped, which every number type holds.
+	groupedForm = plainForm + `|[+-]?[1-9]\d{0,2}([,` + spaceMarks + `]\d{3}){1,4}(\.\d+)?`
+	commaForm   = `[+-]?(\d+|[1-9]\d{0,2}([.` + spaceMarks + `]\d{3}){1,4})(,\d+)?` + exponent + unbounded
+	// Leading zeros, telephone numbers and IP addresses.
+	codeForm = `[+-]?0\d.*|\+\d{8,}|([12]\d\d\.){3}[0-2]\d\d`
+
+	offsetForm  = `[+-]\d\d(:?\d\d)?`
+	zoneForm    = `(Z| UTC| ?` + offsetForm + `)`
+	secondsForm = `(:\d\d(\.\d{1,9})?)?`
+	isoForm     = `\d{4}-\d\d-\d\d`
+	isoTimeForm = `[T ]\d\d:\d\d` + secondsForm
+	namedForm   = `\d\d?[ -][A-Za-z]{3,9}[ -]\d{4}|[A-Za-z]{3,9} \d\d?,? \d{4}`
+	shortForm   = `\d\d?/\d\d?/\d\d|\d\d[.-]\d\d[.-]\d\d`
+	anyTimeForm = `((T|,? )\d\d?:\d\d` + secondsForm + `( ?[AaPp][Mm]|` + zoneForm + `)?)?`
+	anyDateForm = `(\d{4}[/.-]\d\d?[/.-]\d\d?|\d\d?[/.-]\d\d?[/.-]\d{4}|` + shortForm + `|` + namedForm + `)` + anyTimeForm
+)
+
+func trimmed(v string) string { return "trim(" + v + ", ' \t\u00a0')" }
+
+func matches(value, form string) string {
+	return "regexp_full_match(" + value + ", " + duck.Quote(form) + ")"
+}
+
+// when is evidence that holds where an SQL condition does.
+func when(condition string, e Evidence) string {
+	return fmt.Sprintf("CASE WHEN %s THEN %d ELSE 0 END", condition, e)
+}
+
+func either(terms ...string) string { return "(" + strings.Join(terms, " | ") + ")" }
+
+func always(e Evidence) string { return fmt.Sprint(int(e)) }
+
+// commonEvidence settles the usual spellings with few tests. It is null for a null token,
+// and calls on rare for all else.
+func commonEvidence(v string, tokens bool, rare string) string {
+	null := v + " IS NULL"
+	if tokens {
+		null += " OR " + v + " IN " + nullTokens
+	}
+	const number, anyOrder = bare | plain | grouped | amount | exact, bare | canonical | iso | yearFirst | dayFirst | monthFirst | namedMonth
+	isoShape := v + " LIKE '____-__-__%' AND "
+	isoDetail := func(zone Evidence) string {
+		return "CASE WHEN " + instant(v) + " IS NULL THEN 0 ELSE " + either(always(anyOrder|zone), when("strlen("+v+") = 10", noTime),
+			when("NOT contains("+v+", '.')", noFraction), when(v+" BETWEEN '1678' AND '2262'", modern)) + " END"
+	}
+	return "CASE WHEN " + null + " THEN NULL" +
+		" WHEN " + isoShape + matches(v, isoForm+"("+isoTimeForm+")?") + " THEN " + isoDetail(naive) +
+		" WHEN " + isoShape + matches(v, isoForm+isoTimeForm+"(Z| UTC|"+offsetForm+")") + " THEN " + isoDetail(zoned) +
+		" WHEN contains(" + v + ", '.') AND " + matches(v, `-?(0|[1-9]\d{0,14})\.\d+`) + " THEN " +
+		either(always(number|noComma), when(v+" LIKE '%.___' AND "+matches(v, `-?[1-9]\d?\d?\..*`), comma)) +
+		" WHEN " + matches(v, `-?(0|[1-9]\d{0,14})`) + " THEN " +
+		either(always(number|comma|noPoint|noComma), when(v+" IN ('0', '1')", boolean)) +
+		" ELSE " + rare + " END"
+}
+
+// evidenceOf is SQL for all that holds of the text v.
+func evidenceOf(v string, tokens bool, dateFormat string) string {
+	t := trimmed(v)
+	rare := "CASE WHEN " + t + " IN ('true', 'True', 'TRUE', 'false', 'False', 'FALSE') THEN " + always(boolean) +
+		" WHEN NOT regexp_matches(" + v + `, '^\PL*\d|^\W*(?i:inf|nan|[a-z]{3,9} \d)') THEN 0` +
+		" WHEN " + matches(t, groupedForm+"|"+commaForm) + " THEN " + numberEvidence(t) +
+		" WHEN " + matches(t, anyDateForm) + " THEN " + dateEvidence(t) +
+		" ELSE " + when(matches(t, `([01]?\d|2[0-3]):[0-5]\d:[0-5]\d|([01]\d|2[0-3]):[0-5]\d`), clock) + " END"
+	if tokens {
+		rare = "CASE WHEN " + t + " IN " + nullTokens + " THEN " + always(Scalars&^bare) + " ELSE " + rare + " END"
+	}
+	all := commonEvidence(v, tokens, rare)
+	if dateFormat == "" {
+		return all
+	}
+	// A pattern without separators, such as %Y%m%d, would otherwise take most short numbers too.
+	format := duck.Quote(dateFormat)
+	parsed := "try_strptime(" + t + ", " + format + ")"
+	return either(all, when(parsed+" IS NOT NULL AND (NOT "+matches(t, `\d+`)+" OR strftime("+parsed+", "+format+") = "+t+")", formatted))
+}
+
+func numberEvidence(t string) string {
+	integer, double := matches(t, `[+-]?\d+`), "try_cast(replace("+t+", ',', '.') AS DOUBLE)"
+	inRange := "CASE WHEN " + integer + " THEN try_cast(" + t + " AS BIGINT) IS NOT NULL WHEN regexp_matches(" + t + `, '[eE][+-]?\d{3}')` +
+		" THEN isfinite(" + double + ") AND " + double + " <> 0 ELSE true END"
+	return either(
+		when(matches(t, plainForm), plain), when(matches(t, groupedForm), grouped), when(matches(t, commaForm), comma),
+		when(matches(t, `[^.+A-Za-z]*`), noPoint), when(matches(t, `[^,+A-Za-z]*`), noComma),
+		when("NOT "+matches(t, codeForm)+" AND "+inRange, amount),
+		when("NOT "+integer+" OR try_cast("+double+" AS HUGEINT) = try_cast("+t+" AS HUGEINT)", exact),
+		when(t+" IN ('0', '1')", boolean))
+}
+
+func dateEvidence(t string) string {
+	terms := []string{
+		when("NOT contains("+t+", ':')", noTime),
+		when("NOT "+matches(t, `.*:\d\d\.\d.*`), noFraction),
+		fmt.Sprintf("CASE WHEN %s THEN %d ELSE %d END", matches(t, `.*:[\d.]+`+zoneForm), zoned, naive),
+		when(matches(t, `([^:]*\D)?(1[7-9]|2[01])\d\d(\D.*)?`), modern),
+	}
+	for _, order := range dateOrders {
+		terms = append(terms, when(matches(t, "("+isoForm+"|"+order.form+")"+anyTimeForm)+" AND "+instant(order.toISO(t))+" IS NOT NULL", order.evidence))
+	}
+	const shortOrders = `['%d/%m/%y', '%m/%d/%y', '%y/%m/%d']`
+	short := "try_strptime(translate(regexp_extract(" + t + `, '^[\d/.-]+'), '.-', '//'), ` + shortOrders + ") IS NOT NULL"
+	return either(append(terms, when(matches(t, "("+shortForm+")"+anyTimeForm)+" AND "+short, shortYear))...)
+}
+
+// instant is SQL that is null unless ISO text names a day and time that exist.
+func instant(text string) string { return "try_cast(" + text + " AS TIMESTAMP)" }
+
+// dateOrder is a way to spell dates.
+type dateOrder struct {
+	evidence Evidence
+	form     string
+	// date rewrites the date at the start of some text as year-month-day.
+	date func(t string) string
+}
+
+var dateOrders = []dateOrder{
+	{iso, isoForm, func(t string) string { return t }},
+	{yearFirst, `\d{4}[/.-]\d\d?[/.-]\d\d?`, reorder(`^(\d{4})\D(\d+)\D(\d+),?`, `\1-\2-\3`)},
+	{dayFirst, `\d\d?[/.-]\d\d?[/.-]\d{4}`, reorder(`^(\d\d?)\D(\d\d?)\D(\d{4}),?`, `\3-\2-\1`)},
+	{monthFirst, `\d\d?[/.-]\d\d?[/.-]\d{4}`, reorder(`^(\d\d?)\D(\d\d?)\D(\d{4}),?`, `\3-\1-\2`)},
+	{namedMonth, namedForm, func(t string) string {
+		date := "translate(regexp_extract(" + t + ", '^(" + namedForm + ")'), '-,', ' ')"
+		return "coalesce(try_strptime(" + date + ", ['%d %b %Y', '%d %B %Y', '%b %d %Y', '%B %d %Y'])::DATE::VARCHAR, '') || regexp_replace(" + t + ", '^(" + namedForm + "),?', '')"
+	}},
+}
+
+func reorder(pattern, replacement string) func(string) string {
+	return func(t string) string { return "regexp_replace(" + t + ", '" + pattern + "', '" + replacement + "')" }
+}
+
+// toISO rewrites a date and its time as text that DuckDB casts.
+func (o dateOrder) toISO(t string) string {
+	twelveHours := "try_strptime(regexp_replace(" + o.date(t) + `, ' ?(..)$', ' \1'), ['%Y-%m-%d %I:%M:%S %p', '%Y-%m-%d %I:%M %p', '%Y-%m-%d %I:%M:%S.%f %p'])::VARCHAR`
+	return "CASE WHEN " + t + " ILIKE '%m' THEN " + twelveHours + " ELSE replace(replace(" + o.date(t) + ", ' +', '+'), ' -', '-') END"
+}

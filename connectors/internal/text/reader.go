@@ -1,0 +1,182 @@
+package text
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/memory"
+
+	"fletching/connectors"
+	"fletching/connectors/internal/arrays"
+	"fletching/connectors/internal/memo"
+	"fletching/feature"
+	"fletching/internal/duck"
+)
+
+// Layout says how DuckDB splits one file into cells.
+type Layout struct {
+	Header []string
+	// From is the call of a table function, with [Paths] for its list of files.
+	From string
+	// Cells gives SQL for the columns at some positions in the header.
+	Cells func(positions []int) []Cell
+	// Empty is SQL that holds for a row that may be only a gap in the file, and Doubtful
+	// for a row that makes such rows likely to be records. They can be left out.
+	Empty, Doubtful string
+	// DropEmpty leaves the empty rows out; KeepEmpty keeps them without question.
+	DropEmpty, KeepEmpty bool
+}
+
+// Paths stands for the files in [Layout.From].
+const Paths = "$paths"
+
+// Cell is SQL for a column's text, and for the [Evidence] that may be drawn from it.
+type Cell struct{ Text, Allowed string }
+
+// Reader is a connectors.Reader for files whose layouts are known.
+type Reader struct {
+	Files
+	Spec    connectors.Spec
+	Layouts []Layout
+	// Tokens makes NA and its like null in columns that are not text.
+	Tokens bool
+	// European files may mean a thousand by 1.000.
+	European bool
+	// Nested finds the type of the lists and objects in column v of a query, and SQL that
+	// converts them. With a nil type they stay text.
+	Nested func(ctx context.Context, s Session, query string) (arrow.DataType, func(string) string, error)
+
+	lock     memo.Lock
+	fileRows []int64
+	columns  map[string]column
+}
+
+// column is what one pass over a column has shown.
+type column struct {
+	dataType arrow.DataType
+	// value is SQL that converts its text.
+	value func(v string) string
+	bytes int64
+	err   error
+}
+
+// Start makes the reader ready for use.
+func (r *Reader) Start() connectors.Reader {
+	r.lock, r.columns = memo.NewLock(), map[string]column{}
+	return r
+}
+
+// Headers implements connectors.Reader.
+func (r *Reader) Headers() [][]string {
+	headers := make([][]string, len(r.Layouts))
+	for i, layout := range r.Layouts {
+		headers[i] = layout.Header
+	}
+	return headers
+}
+
+// cells is a query for the rows of all files in order: their file's number, and for the
+// i-th column vI and allowedI. Neighbours with one layout are read by one call.
+func (r *Reader) cells(s Session, columns []string) string {
+	var queries []string
+	selects := make([]string, len(r.Layouts))
+	for i, layout := range r.Layouts {
+		selects[i] = layout.selection(columns)
+	}
+	for start, end := 0, 0; start < len(selects); start = end {
+		for end < len(selects) && selects[end] == selects[start] && r.Layouts[end].From == r.Layouts[start].From {
+			end++
+		}
+		layout := r.Layouts[start]
+		query := fmt.Sprintf("SELECT file_index + %d AS file, %s FROM %s", start, selects[start], strings.Replace(layout.From, Paths, duck.QuoteList(s.Paths[start:end]), 1))
+		if layout.DropEmpty {
+			query += " WHERE NOT (" + layout.Empty + ")"
+		}
+		queries = append(queries, query)
+	}
+	return "(" + strings.Join(queries, " UNION ALL ") + ")"
+}
+
+func (l Layout) selection(columns []string) string {
+	list := "false AS empty, false AS doubtful"
+	if l.Empty != "" && !l.DropEmpty && !l.KeepEmpty {
+		list = l.Empty + " AS empty, " + l.Doubtful + " AS doubtful"
+	}
+	var positions []int
+	for _, name := range columns {
+		if position := slices.Index(l.Header, name); position >= 0 {
+			positions = append(positions, position)
+		}
+	}
+	cells := l.Cells(positions)
+	for i, name := range columns {
+		cell := Cell{"NULL::VARCHAR", "0"}
+		if slices.Contains(l.Header, name) {
+			cell, cells = cells[0], cells[1:]
+		}
+		list += fmt.Sprintf(", %s AS v%d, %s AS allowed%d", cell.Text, i, cell.Allowed, i)
+	}
+	return list
+}
+
+// Describe implements connectors.Reader. It reads the files once for the columns that it has not seen before.
+func (r *Reader) Describe(ctx context.Context, columns []string) (connectors.Summary, error) {
+	summary, _, err := r.describe(ctx, columns)
+	return summary, err
+}
+
+func (r *Reader) describe(ctx context.Context, names []string) (summary connectors.Summary, found []column, err error) {
+	err = r.lock.Do(ctx, func() error {
+		unseen := slices.DeleteFunc(connectors.Union([][]string{names}), func(name string) bool {
+			_, seen := r.columns[name]
+			return seen
+		})
+		if len(unseen) > 0 || r.fileRows == nil {
+			if err := r.Use(ctx, func(s Session) error { return r.survey(ctx, s, unseen) }); err != nil {
+				return err
+			}
+		}
+		summary.FileRows = r.fileRows
+		for _, rows := range r.fileRows {
+			summary.Rows += rows
+		}
+		for _, name := range names {
+			c := r.columns[name]
+			if c.err != nil {
+				return c.err
+			}
+			found, summary.Types = append(found, c), append(summary.Types, c.dataType)
+			summary.Bytes = append(summary.Bytes, arrays.LeastBytes(c.dataType, summary.Rows)+c.bytes)
+		}
+		return nil
+	})
+	return summary, found, err
+}
+
+// Scan implements connectors.Reader.
+func (r *Reader) Scan(mem memory.Allocator, names []string, types []arrow.DataType) feature.Stream {
+	return func(ctx context.Context, emit func(arrow.RecordBatch) error) error {
+		summary, columns, err := r.describe(ctx, names)
+		if err != nil {
+			return err
+		}
+		if len(names) == 0 || summary.Rows == 0 {
+			return connectors.Blank(summary.Rows)(ctx, emit)
+		}
+		values, places := make([]string, len(names)), make([]int, len(names))
+		for i, c := range columns {
+			values[i], places[i] = c.value("v"+strconv.Itoa(i)), i
+			if c.dataType.ID() == arrow.NULL {
+				places[i] = -1
+			}
+		}
+		return r.Use(ctx, func(s Session) error {
+			rows := s.Query(mem, "SELECT "+strings.Join(values, ", ")+" FROM "+r.cells(s, names))
+			return connectors.Conformed(mem, r.Spec.Path, names, types, places, rows)(ctx, emit)
+		})
+	}
+}

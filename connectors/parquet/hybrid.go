@@ -1,0 +1,94 @@
+package parquet
+
+import (
+	"encoding/binary"
+	"math/bits"
+)
+
+// hybrid decodes Parquet's mix of repeated and bit-packed integers. Like the rest of
+// the flat reader, it panics on a damaged page, which is reported as any other fault of the file.
+type hybrid struct {
+	data  []byte
+	width uint
+	// left values remain in the current run. They are packed from bit on, or all equal repeated.
+	left     int
+	packed   bool
+	bit      uint
+	repeated uint32
+	// next is where the following run starts.
+	next int
+}
+
+// word returns at least 56 bits from a bit position, with zeros past the end.
+func word(data []byte, bit uint) uint64 {
+	rest := data[bit/8:]
+	if len(rest) >= 8 {
+		return binary.LittleEndian.Uint64(rest) >> (bit % 8)
+	}
+	var padded [8]byte
+	copy(padded[:], rest)
+	return binary.LittleEndian.Uint64(padded[:]) >> (bit % 8)
+}
+
+// take returns how many of the wanted values the current run has, and counts them as read.
+func (h *hybrid) take(wanted int) int {
+	for h.left == 0 {
+		header, size := binary.Uvarint(h.data[h.next:])
+		if size <= 0 || header >= 1<<32 || h.width > 32 {
+			panic(errShort)
+		}
+		h.next += size
+		h.left, h.packed, h.bit = int(header/2), header%2 == 1, uint(h.next)*8
+		if h.packed {
+			h.next += h.left * int(h.width)
+			h.left *= 8
+		} else {
+			h.repeated = uint32(word(h.data, h.bit) & (1<<h.width - 1))
+			h.next += int(h.width+7) / 8
+		}
+	}
+	n := min(wanted, h.left)
+	h.left -= n
+	return n
+}
+
+// integers fills out.
+func (h *hybrid) integers(out []uint32) {
+	for len(out) > 0 {
+		run := out[:h.take(len(out))]
+		out = out[len(run):]
+		if !h.packed {
+			for i := range run {
+				run[i] = h.repeated
+			}
+			continue
+		}
+		data, bit, width, mask := h.data, h.bit, h.width, uint32(1)<<h.width-1
+		h.bit += uint(len(run)) * width
+		// One load serves two values, while they fit in it and it fits in the page.
+		for ; len(run) >= 2 && width <= 28 && bit/8+8 <= uint(len(data)); run, bit = run[2:], bit+2*width {
+			both := binary.LittleEndian.Uint64(data[bit/8:]) >> (bit % 8)
+			run[0], run[1] = uint32(both)&mask, uint32(both>>(width%64))&mask
+		}
+		for i := range run {
+			run[i] = uint32(word(data, bit+uint(i)*width)) & mask
+		}
+	}
+}
+
+// bitmap reads values of one bit into a zeroed bitmap with 8 bytes to spare, and counts the ones.
+func (h *hybrid) bitmap(out []byte, from, to int) (ones int) {
+	for from < to {
+		n := uint(h.take(min(to-from, 56)))
+		chunk := -uint64(h.repeated)
+		if h.packed {
+			chunk = word(h.data, h.bit)
+			h.bit += n
+		}
+		chunk &= 1<<n - 1
+		target := out[from/8:]
+		binary.LittleEndian.PutUint64(target, uint64(target[0])|chunk<<(from%8))
+		ones, from = ones+bits.OnesCount64(chunk), from+int(n)
+	}
+	return ones
+}
