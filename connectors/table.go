@@ -91,7 +91,11 @@ func (t *table) load(ctx context.Context) (*contents, error) {
 	}
 	headers := found.reader.Headers()
 	found.columns = Union(headers)
-	if t.Undeclared && !slices.ContainsFunc(headers, func(header []string) bool { return len(header) == len(found.columns) }) {
+	if len(found.columns) == 0 {
+		// Only a declaration can give an empty JSON file its schema.
+		found.columns = slices.Sorted(maps.Keys(t.Spec.Types))
+	}
+	if t.Undeclared && len(headers) > 1 && !slices.ContainsFunc(headers, func(header []string) bool { return len(header) == len(found.columns) }) {
 		return nil, feature.Errorf(feature.BadData,
 			"the files of %s have different columns; pass each to --data, or declare the folder as a source to stack them", Short(t.Spec.Path))
 	}

@@ -2,7 +2,9 @@
 package csv
 
 import (
+	"bufio"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"regexp"
@@ -35,7 +37,7 @@ func Format(pool *duck.Pool) connectors.Format {
 				if len(top.names) == 0 && len(files) == 1 {
 					return nil, feature.Errorf(feature.BadData, "%s is empty, with no header; write it again, or check the source's skip", connectors.Short(file.Path))
 				}
-				file.Mend = top.mend()
+				file.Mend, file.Untidy = top.mend, top.quoteAbove
 				reader.All, reader.Layouts = append(reader.All, file), append(reader.Layouts, top.layout(spec))
 				reader.European = reader.European || top.delimiter == ';'
 			}
@@ -44,15 +46,28 @@ func Format(pool *duck.Pool) connectors.Format {
 	}
 }
 
-// mend blanks the lines above the header, if a quote in them could make DuckDB count them otherwise.
-func (h head) mend() func(io.Reader) io.Reader {
-	if !h.quoteAbove {
-		return nil
+// mend blanks the lines above the header, which DuckDB miscounts if they hold quotes, and
+// the lines of spaces. It ends each row with a line feed.
+func (h head) mend(to io.Writer, from io.Reader) error {
+	if _, err := io.CopyN(io.Discard, from, int64(h.offset)); err != nil {
+		return err
 	}
-	return func(all io.Reader) io.Reader {
-		// A failure here comes back on the next read.
-		_, _ = io.CopyN(io.Discard, all, int64(h.offset))
-		return io.MultiReader(strings.NewReader(strings.Repeat(h.lineEnd, h.skip)), all)
+	lines, out := bufio.NewReader(from), bufio.NewWriter(to)
+	// The writer keeps its first error for Flush.
+	_, _ = out.WriteString(strings.Repeat("\n", h.skip))
+	for quoted := false; ; {
+		line, err := lines.ReadString(h.lineEnd)
+		if quoted = quoted != (strings.Count(line, `"`)%2 == 1); !quoted && line != "" {
+			if line = strings.TrimRight(line, "\r\n") + "\n"; len(h.names) > 1 && strings.TrimSpace(line) == "" && !strings.ContainsRune(line, h.delimiter) {
+				line = "\n"
+			}
+		}
+		_, _ = out.WriteString(line)
+		if err == io.EOF {
+			return out.Flush()
+		} else if err != nil {
+			return err
+		}
 	}
 }
 
@@ -71,7 +86,7 @@ func (h head) layout(spec connectors.Spec) text.Layout {
 		Header: connectors.Distinct(h.names),
 		From: fmt.Sprintf(`read_csv(%s, auto_detect = false, strict_mode = true, hive_partitioning = false, compression = 'none',
 			delim = %s, quote = '"', escape = '"', allow_quoted_nulls = false, skip = %d, header = %t, max_line_size = %d, buffer_size = %d, columns = {%s})`,
-			text.Paths, duck.Quote(string(h.delimiter)), h.skip, spec.Header == nil || *spec.Header, maxLine, 4*maxLine, strings.Join(columns, ", ")),
+			text.Paths, duck.Quote(string(h.delimiter)), h.skip, spec.Header == nil || *spec.Header, maxLine, 3*maxLine, strings.Join(columns, ", ")),
 		Cells: func(positions []int) (chosen []text.Cell) {
 			for _, position := range positions {
 				chosen = append(chosen, text.Cell{Text: cells[position], Allowed: strconv.Itoa(int(text.Scalars))})
@@ -93,6 +108,7 @@ func (h head) layout(spec connectors.Spec) text.Layout {
 
 var (
 	faultyLine = regexp.MustCompile(`CSV Error on Line: (\d+)\s+Original Line:\s*(.*)`)
+	blankLine  = regexp.MustCompile(`Original Line:\s*Expected Number`)
 	fieldCount = regexp.MustCompile(`Expected Number of Columns: (\d+) Found: (\d+)`)
 )
 
@@ -111,13 +127,18 @@ func explain(path, message string) error {
 		if found, _ := strconv.Atoi(counts[2]); found > expected {
 			counts[2] = "more"
 		}
-		return feature.Errorf(feature.BadData, "%s is ragged: the header has %d fields, and it has %s; correct the line, or set the source's delimiter or skip", place, expected, counts[2])
+		fault := feature.Errorf(feature.BadData, "%s is ragged: the header has %d fields, and it has %s; correct the line, or set the source's delimiter or skip", place, expected, counts[2])
+		if blankLine.MatchString(message) {
+			return errors.Join(fault, text.ErrUntidy)
+		}
+		return fault
 	case strings.Contains(message, "unterminated quote"):
-		return feature.Errorf(feature.BadData, `%s has a quote that is not closed; write a quote inside a value as "", and check that the file is complete`, place)
+		fault := feature.Errorf(feature.BadData, `%s has a quote that is not closed; write a quote inside a value as "", and check that the file is complete`, place)
+		return errors.Join(fault, text.ErrUntidy)
 	case strings.Contains(message, "Maximum line size"):
 		return feature.Errorf(feature.Exhausted, "%s is longer than the limit of %d MiB for a row; look for a quote that is not closed", place, maxLine>>20)
 	case strings.Contains(message, "invalid state"):
-		return feature.Errorf(feature.BadData, "%s mixes kinds of line ending, or has a stray quote; save it again with one kind", place)
+		return errors.Join(feature.Errorf(feature.BadData, "%s has a stray quote or carriage return; put quotes around the value that holds it", place), text.ErrUntidy)
 	}
 	return nil
 }

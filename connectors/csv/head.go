@@ -30,7 +30,7 @@ type head struct {
 	// skip and offset are the lines and the bytes above the header.
 	skip, offset int
 	quoteAbove   bool
-	lineEnd      string
+	lineEnd      byte
 	// padded files have spaces around their names, and so around their values.
 	padded bool
 	// agreeing is the share of the records below that are as wide as the header.
@@ -48,12 +48,9 @@ func readHead(file text.File, spec connectors.Spec) (head, error) {
 	if err != nil {
 		return head{}, err
 	}
-	cut, lineEnd := len(sample) == headBytes, "\n"
-	if bytes.Contains(sample, []byte("\r\n")) {
-		lineEnd = "\r\n"
-	}
+	cut, lineEnd := len(sample) == headBytes, byte('\n')
 	if first := bytes.IndexAny(sample, "\r\n"); first >= 0 && sample[first] == '\r' && !bytes.HasPrefix(sample[first:], []byte("\r\n")) {
-		sample, lineEnd = bytes.ReplaceAll(sample, []byte("\r"), []byte("\n")), "\r"
+		sample, lineEnd = bytes.ReplaceAll(sample, []byte("\r"), []byte("\n")), '\r'
 	}
 	if cut {
 		sample = sample[:bytes.LastIndexByte(sample, '\n')+1]
@@ -192,7 +189,9 @@ func titles(records []record) int {
 	if records[header].afterGap {
 		return header
 	}
-	if slices.ContainsFunc(above, func(r record) bool { return r.filled > 1 && !strings.HasPrefix(r.fields[0], "#") }) {
+	if slices.ContainsFunc(above, func(r record) bool {
+		return r.filled > 1 && (len(r.fields) != width || 2*r.filled > width) && !strings.HasPrefix(r.fields[0], "#")
+	}) {
 		return 0
 	}
 	prose := slices.ContainsFunc(above, func(r record) bool { return strings.ContainsAny(r.fields[0], " #:") })

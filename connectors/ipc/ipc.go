@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"os"
 	"runtime"
+	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
@@ -135,7 +136,7 @@ func (p *part) Pieces(mem memory.Allocator, columns []int) []feature.Stream {
 				chosen := make([]arrow.Array, len(columns))
 				for i, position := range columns {
 					chosen[i] = batch.Column(position)
-					if err := array.ValidateFull(chosen[i]); err != nil {
+					if err := validate(chosen[i]); err != nil {
 						return err
 					}
 				}
@@ -144,6 +145,19 @@ func (p *part) Pieces(mem memory.Allocator, columns []int) []feature.Stream {
 		}
 	}
 	return pieces
+}
+
+// validate checks offsets and lengths, which the reader takes on trust. The check itself refuses the null type.
+func validate(values arrow.Array) error {
+	if holdsNullType(values.DataType()) {
+		return nil
+	}
+	return array.ValidateFull(values)
+}
+
+func holdsNullType(t arrow.DataType) bool {
+	nested, ok := t.(arrow.NestedType)
+	return t.ID() == arrow.NULL || ok && slices.ContainsFunc(nested.Fields(), func(field arrow.Field) bool { return holdsNullType(field.Type) })
 }
 
 // pieces read every column.

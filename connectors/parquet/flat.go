@@ -64,13 +64,13 @@ func decoderFor(mem memory.Allocator, stored parquet.Type, to arrow.DataType) de
 }
 
 // openFlat returns nil for a column that needs the general reader.
-func openFlat(mem memory.Allocator, reader *file.Reader, group int, field pqarrow.SchemaField) (column, error) {
+func openFlat(mem memory.Allocator, reader *file.Reader, group int, field pqarrow.SchemaField, to arrow.DataType) (column, error) {
 	if !field.IsLeaf() {
 		return nil, nil
 	}
 	footer := reader.MetaData()
 	leaf := footer.Schema.Column(field.ColIndex)
-	c := &flatColumn{mem: mem, dataType: arrays.Normal(field.Field.Type), optional: leaf.MaxDefinitionLevel() == 1}
+	c := &flatColumn{mem: mem, dataType: arrays.Normal(to), optional: leaf.MaxDefinitionLevel() == 1}
 	c.values = decoderFor(mem, leaf.PhysicalType(), c.dataType)
 	if c.values == nil || leaf.MaxRepetitionLevel() > 0 || !usualEncodings(footer, group, field.ColIndex) {
 		return nil, nil

@@ -13,6 +13,7 @@ import (
 	"github.com/apache/arrow-go/v18/parquet/file"
 	"github.com/apache/arrow-go/v18/parquet/metadata"
 	"github.com/apache/arrow-go/v18/parquet/pqarrow"
+	"github.com/apache/arrow-go/v18/parquet/schema"
 
 	"fletching/connectors"
 	"fletching/feature"
@@ -50,12 +51,36 @@ func open(source connectors.File) (connectors.Part, error) {
 	}
 	fields := make([]arrow.Field, len(p.manifest.Fields))
 	for i, field := range p.manifest.Fields {
-		fields[i] = *field.Field
+		fields[i] = arrow.Field{Name: field.Field.Name, Type: p.typeOf(i)}
 	}
 	p.schema = arrow.NewSchema(fields, nil)
 	// The footer works this out on first use, which must not happen on two goroutines.
 	p.footer.WriterVersion()
 	return p, nil
+}
+
+// typeOf corrects the library where it differs from pyarrow.
+func (p *part) typeOf(position int) arrow.DataType {
+	field := p.manifest.Fields[position]
+	if !field.IsLeaf() {
+		return field.Field.Type
+	}
+	leaf := p.footer.Schema.Column(field.ColIndex)
+	switch leaf.LogicalType().(type) {
+	case schema.JSONLogicalType, schema.EnumLogicalType:
+		return feature.Text
+	}
+	stamp, isStamp := field.Field.Type.(*arrow.TimestampType)
+	if leaf.PhysicalType() == parquet.Types.Int96 {
+		return &arrow.TimestampType{Unit: arrow.Nanosecond}
+	}
+	// The library drops the writer's zone where the unit had to change, as seconds do.
+	if origin := p.manifest.OriginSchema; isStamp && stamp.TimeZone != "" && origin != nil && position < origin.NumFields() {
+		if written, ok := origin.Field(position).Type.(*arrow.TimestampType); ok && written.TimeZone != "" {
+			return &arrow.TimestampType{Unit: stamp.Unit, TimeZone: written.TimeZone}
+		}
+	}
+	return field.Field.Type
 }
 
 func (p *part) Schema() *arrow.Schema { return p.schema }
@@ -132,7 +157,7 @@ func (p *part) scanGroup(ctx context.Context, mem memory.Allocator, reader *file
 
 func (p *part) openColumn(ctx context.Context, mem memory.Allocator, reader *file.Reader, group, position int) (column, error) {
 	field := p.manifest.Fields[position]
-	if flat, err := openFlat(mem, reader, group, field); flat != nil || err != nil {
+	if flat, err := openFlat(mem, reader, group, field, p.schema.Field(position).Type); flat != nil || err != nil {
 		return flat, err
 	}
 	general, err := pqarrow.NewFileReader(reader, pqarrow.ArrowReadProperties{BatchSize: feature.BatchRows}, mem)

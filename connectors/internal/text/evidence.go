@@ -13,13 +13,14 @@ import (
 type Evidence int
 
 const (
-	plain   Evidence = 1 << iota // a number such as 1234.5
-	grouped                      // that, or one such as 1,234.5
-	comma                        // a number such as 1.234,5
-	noPoint                      // whole, if the decimal mark is a point
-	noComma                      // whole, if it is a comma
-	amount                       // no code such as 007, and within the range of int64 or double
-	exact                        // no integer that a double would round
+	plain    Evidence = 1 << iota // a number such as 1234.5
+	grouped                       // that, or one such as 1,234.5
+	comma                         // a number such as 1.234,5
+	noPoint                       // whole, if the decimal mark is a point
+	noComma                       // whole, if it is a comma
+	amount                        // no code such as 007, and within the range of int64 or double
+	unspaced                      // without an ordinary space, which also divides codes
+	exact                         // no integer that a double would round
 
 	boolean
 	clock // a time of day
@@ -47,7 +48,7 @@ const (
 // The kinds of evidence that a format may allow for a value.
 const (
 	Numbers  = plain | noPoint | amount | exact | bare
-	Booleans = boolean
+	Booleans = boolean | bare
 	Times    = Nested - clock
 	Scalars  = Nested - 1
 )
@@ -56,6 +57,8 @@ func (e Evidence) has(all Evidence) bool { return e&all == all }
 
 // nullTokens are pyarrow's. They are null in every column but one of text.
 const nullTokens = `('', '#N/A', '#N/A N/A', '#NA', '-1.#IND', '-1.#QNAN', '-NaN', '-nan', '1.#IND', '1.#QNAN', 'N/A', 'NA', 'NULL', 'NaN', 'n/a', 'nan', 'null')`
+
+const truthValues = `('true', 'True', 'TRUE', 'false', 'False', 'FALSE')`
 
 const (
 	spaceMarks = ` '’\x{a0}\x{202f}`
@@ -79,7 +82,8 @@ const (
 	anyDateForm = `(\d{4}[/.-]\d\d?[/.-]\d\d?|\d\d?[/.-]\d\d?[/.-]\d{4}|` + shortForm + `|` + namedForm + `)` + anyTimeForm
 )
 
-func trimmed(v string) string { return "trim(" + v + ", ' \t\u00a0')" }
+// trimmed drops the spaces around a number or date, and spells a minus sign as a hyphen.
+func trimmed(v string) string { return "replace(trim(" + v + ", ' \t\u00a0'), '\u2212', '-')" }
 
 func matches(value, form string) string {
 	return "regexp_full_match(" + value + ", " + duck.Quote(form) + ")"
@@ -94,34 +98,40 @@ func either(terms ...string) string { return "(" + strings.Join(terms, " | ") + 
 
 func always(e Evidence) string { return fmt.Sprint(int(e)) }
 
-// commonEvidence settles the usual spellings with few tests. It is null for a null token,
-// and calls on rare for all else.
+// commonEvidence settles the usual spellings with few tests, and calls on rare for all else. It is null for a null token.
 func commonEvidence(v string, tokens bool, rare string) string {
 	null := v + " IS NULL"
 	if tokens {
-		null += " OR " + v + " IN " + nullTokens
+		null = v + " IN " + nullTokens
 	}
-	const number, anyOrder = bare | plain | grouped | amount | exact, bare | canonical | iso | yearFirst | dayFirst | monthFirst | namedMonth
+	const number, anyOrder = bare | plain | grouped | amount | unspaced | exact, bare | canonical | iso | yearFirst | dayFirst | monthFirst | namedMonth
 	isoShape := v + " LIKE '____-__-__%' AND "
 	isoDetail := func(zone Evidence) string {
 		return "CASE WHEN " + instant(v) + " IS NULL THEN 0 ELSE " + either(always(anyOrder|zone), when("strlen("+v+") = 10", noTime),
 			when("NOT contains("+v+", '.')", noFraction), when(v+" BETWEEN '1678' AND '2262'", modern)) + " END"
 	}
-	return "CASE WHEN " + null + " THEN NULL" +
+	return "CASE WHEN " + v + " IS NULL THEN NULL" +
 		" WHEN " + isoShape + matches(v, isoForm+"("+isoTimeForm+")?") + " THEN " + isoDetail(naive) +
 		" WHEN " + isoShape + matches(v, isoForm+isoTimeForm+"(Z| UTC|"+offsetForm+")") + " THEN " + isoDetail(zoned) +
 		" WHEN contains(" + v + ", '.') AND " + matches(v, `-?(0|[1-9]\d{0,14})\.\d+`) + " THEN " +
 		either(always(number|noComma), when(v+" LIKE '%.___' AND "+matches(v, `-?[1-9]\d?\d?\..*`), comma)) +
 		" WHEN " + matches(v, `-?(0|[1-9]\d{0,14})`) + " THEN " +
 		either(always(number|comma|noPoint|noComma), when(v+" IN ('0', '1')", boolean)) +
+		" WHEN " + null + " THEN NULL" +
+		" WHEN " + v + " IN " + truthValues + " THEN " + always(bare|boolean) +
+		" WHEN NOT regexp_matches(" + v + `, '^(\PL*\d|[\s\x{a0}]|[+-]?(?i:inf|nan)|[A-Za-z]{3,9} \d)|[\s\x{a0}]$') THEN ` + always(bare) +
 		" ELSE " + rare + " END"
+}
+
+// quickEvidence is cheap to plan. It takes a rare spelling to fit anything, and says so by lacking bare.
+func quickEvidence(v string, tokens bool) string {
+	return commonEvidence(v, tokens, always(Scalars&^bare))
 }
 
 // evidenceOf is SQL for all that holds of the text v.
 func evidenceOf(v string, tokens bool, dateFormat string) string {
 	t := trimmed(v)
-	rare := "CASE WHEN " + t + " IN ('true', 'True', 'TRUE', 'false', 'False', 'FALSE') THEN " + always(boolean) +
-		" WHEN NOT regexp_matches(" + v + `, '^\PL*\d|^\W*(?i:inf|nan|[a-z]{3,9} \d)') THEN 0` +
+	rare := "CASE WHEN " + t + " IN " + truthValues + " THEN " + always(boolean) +
 		" WHEN " + matches(t, groupedForm+"|"+commaForm) + " THEN " + numberEvidence(t) +
 		" WHEN " + matches(t, anyDateForm) + " THEN " + dateEvidence(t) +
 		" ELSE " + when(matches(t, `([01]?\d|2[0-3]):[0-5]\d:[0-5]\d|([01]\d|2[0-3]):[0-5]\d`), clock) + " END"
@@ -145,6 +155,7 @@ func numberEvidence(t string) string {
 	return either(
 		when(matches(t, plainForm), plain), when(matches(t, groupedForm), grouped), when(matches(t, commaForm), comma),
 		when(matches(t, `[^.+A-Za-z]*`), noPoint), when(matches(t, `[^,+A-Za-z]*`), noComma),
+		when("NOT contains("+t+", ' ')", unspaced),
 		when("NOT "+matches(t, codeForm)+" AND "+inRange, amount),
 		when("NOT "+integer+" OR try_cast("+double+" AS HUGEINT) = try_cast("+t+" AS HUGEINT)", exact),
 		when(t+" IN ('0', '1')", boolean))

@@ -1,6 +1,7 @@
 package text
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -28,26 +29,24 @@ type File struct {
 	connectors.File
 	// Encoding is empty for UTF-8.
 	Encoding string
-	// Mend, if set, rewrites text that DuckDB would misread.
-	Mend func(io.Reader) io.Reader
+	// Mend rewrites text that DuckDB refuses or would misread. It runs only if the file is Untidy.
+	Untidy bool
+	Mend   func(to io.Writer, from io.Reader) error
 }
 
 // Read passes the file's text to use, as UTF-8 without a byte-order mark.
 func (f File) Read(use func(io.Reader) error) error {
-	decoder := transform.Nop
+	var decoder transform.Transformer = transform.Nop
 	if f.Encoding != "" {
 		encoding, err := htmlindex.Get(strings.Replace(strings.ToLower(f.Encoding), "latin-", "latin", 1))
 		if err != nil {
 			return feature.Errorf(feature.Invalid, `unknown encoding %q; use a name such as "windows-1252", "utf-16" or "shift_jis"`, f.Encoding)
 		}
+		// Decoding UTF-8 would hide its faults.
 		if encoding != unicode.UTF8 {
-			return f.decoded(unicode.BOMOverride(encoding.NewDecoder()), use)
+			decoder = unicode.BOMOverride(encoding.NewDecoder())
 		}
 	}
-	return f.decoded(decoder, use)
-}
-
-func (f File) decoded(decoder transform.Transformer, use func(io.Reader) error) error {
 	opened, err := f.Open()
 	if err != nil {
 		return connectors.Blame(f.Path, err)
@@ -65,7 +64,7 @@ func NotUTF8(path string) error {
 	return feature.Errorf(feature.BadData, `%s is not UTF-8 text; set the source's encoding, such as "windows-1252" or "utf-16"`, connectors.Short(path))
 }
 
-func (f File) needsCopy() bool { return f.Encoding != "" || f.Mend != nil }
+func (f File) needsCopy() bool { return f.Encoding != "" || f.Untidy }
 
 // needsStaging also holds for a path that DuckDB would take for a pattern.
 func (f File) needsStaging() bool { return f.needsCopy() || strings.ContainsAny(f.Path, `*?[\`) }
@@ -76,14 +75,15 @@ func (f File) stage(path string) error {
 		return os.Symlink(f.Path, path)
 	}
 	return f.Read(func(text io.Reader) error {
-		if f.Mend != nil {
-			text = f.Mend(text)
-		}
 		staged, err := os.Create(path)
 		if err != nil {
 			return err
 		}
-		_, err = io.Copy(staged, text)
+		if f.Untidy {
+			err = f.Mend(staged, text)
+		} else {
+			_, err = io.Copy(staged, text)
+		}
 		return errors.Join(err, staged.Close())
 	})
 }
@@ -94,6 +94,9 @@ type Session struct {
 	// Paths are where DuckDB finds each file.
 	Paths []string
 }
+
+// ErrUntidy marks a complaint that [File.Mend] may cure.
+var ErrUntidy = errors.New("untidy")
 
 // Files are those of one source.
 type Files struct {
@@ -119,7 +122,7 @@ func (f Files) Use(ctx context.Context, work func(Session) error) error {
 	for i, file := range f.All {
 		if file.needsStaging() {
 			paths[i] = filepath.Join(db.SpillDir(), strconv.Itoa(i)+".txt")
-			if err := errors.Join(ctx.Err(), file.stage(paths[i])); err != nil {
+			if err := cmp.Or(file.stage(paths[i]), ctx.Err()); err != nil {
 				return err
 			}
 		}

@@ -2,6 +2,7 @@ package text
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strconv"
@@ -136,7 +137,7 @@ func (r *Reader) describe(ctx context.Context, names []string) (summary connecto
 			return seen
 		})
 		if len(unseen) > 0 || r.fileRows == nil {
-			if err := r.Use(ctx, func(s Session) error { return r.survey(ctx, s, unseen) }); err != nil {
+			if err := r.learn(ctx, unseen); err != nil {
 				return err
 			}
 		}
@@ -155,6 +156,22 @@ func (r *Reader) describe(ctx context.Context, names []string) (summary connecto
 		return nil
 	})
 	return summary, found, err
+}
+
+func (r *Reader) learn(ctx context.Context, names []string) error {
+	survey := func(s Session) error { return r.survey(ctx, s, names) }
+	err := r.Use(ctx, survey)
+	// No scan is under way before the rows are counted.
+	if errors.Is(err, ErrUntidy) && r.fileRows == nil {
+		for i := range r.All {
+			r.All[i].Untidy = true
+		}
+		err = r.Use(ctx, survey)
+	}
+	if fault, ok := errors.AsType[*feature.Error](err); ok {
+		return fault
+	}
+	return err
 }
 
 // Scan implements connectors.Reader.

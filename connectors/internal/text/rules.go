@@ -101,7 +101,7 @@ func (r rules) notation(e Evidence) (n notation, fits bool) {
 		if !e.has(noPoint | noComma) {
 			asGrouped.doubt = doubt
 		}
-		return asGrouped, asGrouped.doubt != ""
+		return asGrouped, asGrouped.doubt != "" || e.has(unspaced)
 	case e.has(grouped):
 		return asGrouped, true
 	case r.decimal == "" && e.has(comma):

@@ -3,6 +3,8 @@ package text
 import (
 	"context"
 	"fmt"
+	"maps"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -12,51 +14,30 @@ import (
 	"fletching/feature"
 )
 
-// survey counts the rows and chooses the types of some columns, in one pass over the files.
+// survey counts the rows and chooses the types of some columns. One pass over the files
+// settles the usual spellings; a second is for the columns that hold others.
 func (r *Reader) survey(ctx context.Context, s Session, names []string) error {
-	measures := []string{"0", "count(*)", "0", "0"}
-	if r.fileRows == nil {
-		measures[2], measures[3] = "count_if(empty)::BIGINT", "count_if(doubtful)::BIGINT"
-	}
-	const fixed = 4
-	for i, name := range names {
-		measures = append(measures, "bit_and("+r.evidence(name, i)+")", fmt.Sprintf("sum(strlen(v%d))::BIGINT", i))
-	}
-	grouping := ""
-	if len(r.All) > 1 {
-		measures[0], grouping = "file", " GROUP BY file"
-	}
-	rows, err := s.Texts(ctx, "SELECT "+strings.Join(measures, ", ")+" FROM "+r.cells(s, names)+grouping)
+	fileRows, found, err := r.gather(ctx, s, names, r.Spec.DateFormat != "")
 	if err != nil {
 		return err
 	}
-	number := func(text string) int64 {
-		n, _ := strconv.ParseInt(text, 10, 64)
-		return n
-	}
-	fileRows := make([]int64, len(r.All))
-	for _, row := range rows {
-		file := number(row[0])
-		fileRows[file] = number(row[1])
-		if empty := number(row[2]); empty > 0 && number(row[3]) == 0 {
-			return feature.Errorf(feature.BadData, `%s has %d rows with separators but no values, which could be gaps or records; set the source's empty_rows to "drop" or "keep"`,
-				connectors.Short(r.All[file].Path), empty)
+	unusual := slices.DeleteFunc(slices.Clone(names), func(name string) bool {
+		return r.Spec.DateFormat != "" || found[name].evidence.has(bare) || found[name].evidence&Scalars == 0
+	})
+	if len(unusual) > 0 {
+		_, more, err := r.gather(ctx, s, unusual, true)
+		if err != nil {
+			return err
 		}
+		maps.Copy(found, more)
 	}
-	for i, name := range names {
-		evidence, bytes := anything, int64(0)
-		for _, row := range rows {
-			if row[fixed+2*i] != "" {
-				evidence &= Evidence(number(row[fixed+2*i]))
-			}
-			bytes += number(row[fixed+2*i+1])
-		}
-		c, err := r.choose(ctx, s, name, evidence)
+	for _, name := range names {
+		c, err := r.choose(ctx, s, name, found[name].evidence)
 		if err != nil {
 			return err
 		}
 		if _, fixedWidth := c.dataType.(arrow.FixedWidthDataType); !fixedWidth {
-			c.bytes = bytes
+			c.bytes = found[name].bytes
 		}
 		r.columns[name] = c
 	}
@@ -64,18 +45,59 @@ func (r *Reader) survey(ctx context.Context, s Session, names []string) error {
 	return nil
 }
 
+type findings struct {
+	evidence Evidence
+	bytes    int64
+}
+
+// gather is one pass over the files.
+func (r *Reader) gather(ctx context.Context, s Session, names []string, thorough bool) (fileRows []int64, found map[string]findings, err error) {
+	measures, grouping := []string{"0", "count(*)", "count_if(empty)::BIGINT", "count_if(doubtful)::BIGINT"}, ""
+	if len(r.All) > 1 {
+		measures[0], grouping = "file", " GROUP BY file"
+	}
+	fileRows, found = make([]int64, len(r.All)), map[string]findings{}
+	for i, name := range names {
+		measures = append(measures, fmt.Sprintf("coalesce(bit_and(%s), %d), sum(strlen(v%d))::BIGINT", r.evidence(name, i, thorough), anything, i))
+		found[name] = findings{evidence: anything}
+	}
+	rows, err := s.Texts(ctx, "SELECT "+strings.Join(measures, ", ")+" FROM "+r.cells(s, names)+grouping)
+	for _, row := range rows {
+		next := func() int64 {
+			number, _ := strconv.ParseInt(row[0], 10, 64)
+			row = row[1:]
+			return number
+		}
+		file, count, empty, doubtful := next(), next(), next(), next()
+		if fileRows[file] = count; empty > 0 && doubtful == 0 {
+			return nil, nil, feature.Errorf(feature.BadData,
+				`%s has rows with separators but no values (%d), which could be gaps or records; set the source's empty_rows to "drop" or "keep"`,
+				connectors.Short(r.All[file].Path), empty)
+		}
+		for _, name := range names {
+			found[name] = findings{found[name].evidence & Evidence(next()), found[name].bytes + next()}
+		}
+	}
+	return fileRows, found, err
+}
+
 // anything is the evidence of a column without values.
 const anything = Scalars | Nested
 
-func (r *Reader) evidence(name string, i int) string {
-	v := "v" + strconv.Itoa(i)
-	switch declared := r.Spec.TypeOf(name); {
+func (r *Reader) evidence(name string, i int, thorough bool) string {
+	v, declared := "v"+strconv.Itoa(i), r.Spec.TypeOf(name)
+	tokens := r.Tokens || declared != nil
+	all := quickEvidence(v, tokens)
+	if thorough {
+		all = evidenceOf(v, tokens, r.Spec.DateFormat)
+	}
+	switch {
 	case declared == nil:
-		return fmt.Sprintf("(%s | %d) & allowed%d", evidenceOf(v, r.Tokens, r.Spec.DateFormat), Nested, i)
+		return fmt.Sprintf("(%s | %d) & allowed%d", all, Nested, i)
 	case arrow.IsBaseBinary(declared.ID()):
 		return "0"
 	default:
-		return evidenceOf(v, true, r.Spec.DateFormat)
+		return all
 	}
 }
 
@@ -102,16 +124,19 @@ func (r *Reader) choose(ctx context.Context, s Session, name string, e Evidence)
 		chosen = all.infer(e)
 	}
 
-	text, filled := trimmed, func(v string) string { return v + " IS NOT NULL" }
+	text := trimmed
 	if e.has(bare) {
 		text = asText
 	}
-	if r.Tokens || declared != nil {
-		filled = func(v string) string { return text(v) + " NOT IN " + nullTokens }
-	}
 	c = column{dataType: chosen.dataType, value: asText}
 	if chosen.parse != nil {
-		c.value = func(v string) string { return "CASE WHEN " + filled(v) + " THEN " + chosen.parse(text(v)) + " END" }
+		c.value = func(v string) string { return chosen.parse(text(v)) }
+	}
+	if arrow.IsFloating(c.dataType.ID()) && r.Tokens {
+		// The other tokens are null already, since they do not parse.
+		c.value = func(v string) string {
+			return "CASE WHEN " + text(v) + " NOT IN ('NaN', 'nan', '-NaN', '-nan') THEN " + chosen.parse(text(v)) + " END"
+		}
 	}
 	condition, complaint := "", chosen.doubt
 	switch {
@@ -123,7 +148,7 @@ func (r *Reader) choose(ctx context.Context, s Session, name string, e Evidence)
 	default:
 		return c, nil
 	}
-	example, err := s.Texts(ctx, "SELECT file, v FROM "+values+" WHERE "+filled("v")+" AND "+condition+" LIMIT 1")
+	example, err := s.Texts(ctx, "SELECT file, v FROM "+values+" WHERE "+text("v")+" NOT IN "+nullTokens+" AND "+condition+" LIMIT 1")
 	if len(example) > 0 {
 		file, _ := strconv.Atoi(example[0][0])
 		c.err = feature.Errorf(feature.BadData, "column %q of %s holds %q, %s",
