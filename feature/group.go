@@ -63,6 +63,7 @@ type Form struct {
 // Example is a feature that a group serves, for listings.
 type Example struct {
 	Name    string  `json:"name"`
+	Expr    string  `json:"expr,omitempty"`
 	Options Options `json:"options,omitempty"`
 }
 

@@ -63,13 +63,24 @@ func (o *Option) Parse(value any) (any, error) {
 	return parsed, nil
 }
 
+// Spelled returns the value that some text of a name stands for.
+func (o *Option) Spelled(text string) any {
+	switch {
+	case o.FromName != nil:
+		return o.FromName(text)
+	case o.Kind != NumberValue && o.Kind != PositiveValue:
+		return text
+	}
+	if n, err := strconv.ParseInt(text, 10, 64); err == nil {
+		return json.Number(strconv.FormatInt(n, 10))
+	}
+	return text
+}
+
 func (o *Option) parseKind(value any) (any, error) {
 	text, isText := value.(string)
 	switch o.Kind {
 	case PositiveValue:
-		if isText {
-			value = json.Number(text)
-		}
 		if n, ok := Number(value).(int64); ok && n > 0 && n <= MaxCount {
 			return n, nil
 		}

@@ -1,7 +1,11 @@
 // Package planner turns columns into a graph of steps by a list of small rules. It does no I/O.
 package planner
 
-import "fletching/feature"
+import (
+	"errors"
+
+	"fletching/feature"
+)
 
 // Limits are what a plan must keep within.
 type Limits struct {
@@ -51,6 +55,14 @@ type draft struct {
 
 // New plans columns that lie on the same rows.
 func New(columns []*feature.Column, limits Limits) (*Plan, error) {
+	for _, c := range columns {
+		if c.Err != nil {
+			return nil, c.Err
+		}
+		if c.Rows == nil || c.Rows.ID != columns[0].Rows.ID {
+			return nil, errors.New("the columns of a plan must lie on one set of rows")
+		}
+	}
 	d := &draft{limits: limits, wanted: columns, allowed: map[string][]string{}}
 	for _, rule := range rules {
 		if err := rule.apply(d); err != nil {

@@ -1,0 +1,271 @@
+package resolver
+
+import (
+	"cmp"
+	"encoding/json"
+	"maps"
+	"slices"
+	"strings"
+
+	"fletching/feature"
+	"fletching/internal/parallel"
+)
+
+// built is what a group made of one call: its parts, or one column with no name.
+type built struct {
+	parts    []feature.Named
+	surfaced []string
+}
+
+// bindRelations reads the types of all the columns that the nodes use, once for each relation.
+func (s *session) bindRelations(nodes []*node) error {
+	walk(nodes, func(n *node) {
+		if n.column != "" {
+			n.relation.needed = append(n.relation.needed, n.relation.parts(n.column)...)
+		}
+	})
+	for _, r := range relationsOf(nodes) {
+		if err := r.bind(s.ctx); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// plainName is a node's name without its source.
+func (n *node) plainName() string {
+	if n.column != "" && strings.HasSuffix(n.name, "."+n.column) {
+		return n.column
+	}
+	return n.name
+}
+
+// build returns a node's columns under its plain name, and records the feature.
+func (s *session) build(n *node) (columns []feature.Named, err error) {
+	defer func() { err = feature.Blame(n.name, err) }()
+	var parts []feature.Named
+	switch {
+	case n.column != "":
+		for _, name := range n.relation.parts(n.column) {
+			parts = append(parts, feature.Named{Name: strings.TrimPrefix(name[len(n.column):], "~"), Column: n.relation.columns[name]})
+		}
+	case n.expression != nil:
+		parts, err = s.buildExpression(n)
+	default:
+		parts, err = s.buildOperation(n)
+	}
+	if err != nil {
+		return nil, err
+	}
+	for _, part := range parts {
+		switch {
+		case n.part == "" && part.Name != "":
+			columns = append(columns, feature.Named{Name: n.plainName() + "~" + part.Name, Column: part.Column})
+		case n.part == part.Name:
+			columns = append(columns, feature.Named{Name: n.plainName(), Column: part.Column})
+		}
+	}
+	if len(columns) == 0 {
+		if parts[0].Name == "" {
+			return nil, feature.Errorf(feature.NotFound, "it has one column, and no part %q; leave out the ~", n.part)
+		}
+		return nil, feature.Errorf(feature.NotFound, "it has no part %q; its parts are %s", n.part, feature.List(feature.NamesOf(parts)))
+	}
+	for _, declared := range n.types {
+		for _, column := range columns {
+			if err := declared.check(column.Column.Type); err != nil {
+				return nil, err
+			}
+		}
+	}
+	s.record(n, columns)
+	return columns, nil
+}
+
+// buildAll returns the columns of each node, all on the same rows where they can be, with their NaNs null.
+func (s *session) buildAll(nodes []*node, rows *feature.Rows) (lists [][]feature.Named, _ *feature.Rows, err error) {
+	lists = make([][]feature.Named, len(nodes))
+	for i, n := range nodes {
+		if lists[i], err = s.build(n); err != nil {
+			return nil, nil, err
+		}
+	}
+	if rows == nil && len(lists) > 0 {
+		all := slices.Concat(lists...)
+		rows = cmp.Or(commonRows(all), all[0].Column.Rows)
+	}
+	for _, columns := range lists {
+		for i, column := range columns {
+			lifted := lift(rows, column)
+			if lifted == nil {
+				return nil, nil, feature.Errorf(feature.Invalid, "it needs %q, which lies on %s, beside features on %s, and nothing links those rows",
+					column.Name, column.Column.Rows, rows)
+			}
+			columns[i].Column = feature.NaNToNull(lifted)
+		}
+	}
+	return lists, rows, nil
+}
+
+func (s *session) buildExpression(n *node) ([]feature.Named, error) {
+	lists, rows, err := s.buildAll(n.inputs, nil)
+	if err != nil {
+		return nil, err
+	}
+	if rows == nil {
+		rows = n.relation.rows
+	}
+	for i, columns := range lists {
+		if len(columns) != 1 {
+			return nil, feature.Errorf(feature.Invalid, "its input %q has %d columns; pick one with ~, in double quotes", n.inputs[i].name, len(columns))
+		}
+	}
+	column, err := n.expression.Bind(s.ctx, rows, feature.Columns(slices.Concat(lists...)))
+	if err != nil {
+		return nil, err
+	}
+	stamp(column, feature.Origin{Feature: n.name, Group: ExprGroup, Engines: n.engines})
+	return []feature.Named{{Column: column}}, column.Err
+}
+
+func (s *session) buildOperation(n *node) ([]feature.Named, error) {
+	lists, rows, err := s.buildAll(n.inputs, nil)
+	if err != nil {
+		return nil, err
+	}
+	call := &feature.Call{
+		Context: s.ctx, Name: withoutPart(n.matchedAs), Options: n.options, Inputs: slices.Concat(lists...),
+		References: map[string][]feature.Named{}, Connection: n.connection,
+		Fit: func(columns ...*feature.Column) feature.Stream { return s.catalog.Compute(columns, s.engines) },
+	}
+	for _, option := range slices.Sorted(maps.Keys(n.references)) {
+		if call.References[option], err = s.buildReference(n, option, rows); err != nil {
+			return nil, err
+		}
+	}
+	options, err := json.Marshal(n.raw)
+	if err != nil {
+		return nil, err
+	}
+	call.Identity = feature.Fingerprint(n.group.Name, n.group.Version, call.Name, string(options), n.handle())
+	key := []any{call.Identity, n.engines, feature.IDs(feature.Columns(call.Inputs))}
+	for _, option := range slices.Sorted(maps.Keys(call.References)) {
+		key = append(key, feature.IDs(feature.Columns(call.References[option])))
+	}
+	made := s.built[feature.Fingerprint(key...)]
+	if made == nil {
+		if made, err = invoke(n, call); err != nil {
+			return nil, err
+		}
+		s.built[feature.Fingerprint(key...)] = made
+	}
+	n.surfaced = made.surfaced
+	return made.parts, nil
+}
+
+func (n *node) handle() string {
+	if n.candidate == nil || n.connection == nil {
+		return ""
+	}
+	return n.connection.Handle()
+}
+
+// buildReference returns the columns that an option names, or the one condition that it states.
+func (s *session) buildReference(n *node, option string, rows *feature.Rows) ([]feature.Named, error) {
+	lists, _, err := s.buildAll(n.references[option], rows)
+	if err != nil {
+		return nil, err
+	}
+	columns := slices.Concat(lists...)
+	kind := n.group.option(option).Kind
+	if kind != feature.FeatureList && len(columns) != len(lists) {
+		return nil, feature.Errorf(feature.Invalid, "option %s names a feature of several columns; pick one with ~", option)
+	}
+	if kind != feature.Conditions {
+		return slices.Clip(columns), nil
+	}
+	tests := make([]*feature.Column, len(columns))
+	for i, condition := range n.options[option].([]feature.Condition) {
+		tests[i] = condition.On(columns[i].Column)
+	}
+	return []feature.Named{{Name: option, Column: allOf(tests)}}, nil
+}
+
+// invoke runs a group's own code, and checks what it returns.
+func invoke(n *node, call *feature.Call) (*built, error) {
+	made := &built{}
+	call.Surface = func(input string) { made.surfaced = append(made.surfaced, input) }
+	err := parallel.Safely(func() (err error) {
+		if n.group.Build != nil {
+			made.parts = []feature.Named{{Column: n.group.Build(call)}}
+		} else if made.parts, err = n.group.BuildParts(call); err != nil {
+			return err
+		}
+		rows := made.parts[0].Column.Rows
+		if rows == nil && len(call.Inputs) > 0 {
+			rows = call.Inputs[0].Column.Rows
+		}
+		for i, part := range made.parts {
+			switch {
+			case part.Column.Err != nil:
+				return part.Column.Err
+			case rows == nil || rows.Repeat(part.Column).Rows.ID != rows.ID:
+				return feature.Errorf(feature.Internal, "group %q must build its columns on one set of rows", n.group.Name)
+			}
+			made.parts[i].Column = rows.Repeat(part.Column)
+			stamp(made.parts[i].Column, feature.Origin{Feature: n.name, Group: n.group.Name, Engines: n.engines})
+		}
+		return nil
+	})
+	return made, err
+}
+
+// stamp gives its origin to every column beneath c that has none yet.
+func stamp(c *feature.Column, origin feature.Origin) {
+	if c.Err != nil || c.Origin.Group != "" {
+		return
+	}
+	c.Origin = origin
+	for _, input := range c.Inputs() {
+		stamp(input, origin)
+	}
+	if c.Rows != nil {
+		for _, key := range c.Rows.Keys {
+			stamp(key.Column, origin)
+		}
+	}
+}
+
+// lift returns a column as it is on some rows, or nil: itself, what a filter left of it, or
+// the key of that name that the rows were reduced by.
+func lift(rows *feature.Rows, column feature.Named) *feature.Column {
+	if adopted := rows.Adopt(column.Column); adopted != nil {
+		return adopted
+	}
+	for _, key := range rows.KeyColumns() {
+		if key.Name == column.Name && derivesFrom(key.Column, column.Column) {
+			return key.Column
+		}
+	}
+	return nil
+}
+
+func derivesFrom(c, source *feature.Column) (found bool) {
+	feature.Walk([]*feature.Column{c}, func(*feature.Column) bool { return found }, func(input *feature.Column) {
+		found = found || input.ID == source.ID
+	})
+	return found
+}
+
+// commonRows returns the rows, among the columns' own, on which they all have a value, or nil.
+func commonRows(columns []feature.Named) *feature.Rows {
+	tried := map[string]bool{}
+	for _, candidate := range columns {
+		rows := candidate.Column.Rows
+		if !tried[rows.ID] && !slices.ContainsFunc(columns, func(column feature.Named) bool { return lift(rows, column) == nil }) {
+			return rows
+		}
+		tried[rows.ID] = true
+	}
+	return nil
+}

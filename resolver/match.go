@@ -1,0 +1,415 @@
+package resolver
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"fletching/feature"
+	"fletching/internal/parallel"
+	"fletching/internal/sqlexpr"
+)
+
+// node is a matched feature: a column of a relation, an SQL expression or a group's operation.
+type node struct {
+	// name is what it is called where it is used, and matchedAs what its group knows it by.
+	name, matchedAs string
+	// relation is where its rows come from, if from any.
+	relation *relation
+
+	column     string
+	expression *sqlexpr.Expression
+	*candidate
+	inputs []*node
+	// references are the features that each option names.
+	references map[string][]*node
+
+	// part picks one of several columns.
+	part string
+	// surfaced names the inputs that its group adds to the result.
+	surfaced []string
+	engines  []string
+	types    []declaredType
+	// given are the settings that the feature brought, and used those that it took.
+	given, used []*setting
+}
+
+// walk visits the nodes and all that they stand on.
+func walk(nodes []*node, visit func(*node)) {
+	for _, n := range nodes {
+		visit(n)
+		walk(n.inputs, visit)
+		for _, option := range slices.Sorted(maps.Keys(n.references)) {
+			walk(n.references[option], visit)
+		}
+	}
+}
+
+// scope is what a feature inherits from the one that needs it.
+type scope struct {
+	settings       map[string]*setting
+	domain, engine string
+	// home is where columns are looked for first, and with onlyHome nowhere else.
+	home     *relation
+	onlyHome bool
+	// chosen says that home was named, which outranks column_to_file.
+	chosen bool
+	// handle's sources come before others, and with onlyHandle no others count.
+	handle     string
+	onlyHandle bool
+	// trial, if set, is told when a column of home is used; errors are then made cheaply.
+	trial *bool
+	// path names the features that are being matched around this one.
+	path []string
+	// defining names the definitions among them.
+	defining []string
+}
+
+// in returns the scope narrowed to one relation.
+func (sc scope) in(home *relation) scope {
+	sc.home, sc.onlyHome = home, true
+	return sc
+}
+
+// choose is in for a relation that the request names, whose columns say nothing of the source on trial.
+func (sc scope) choose(home *relation) scope {
+	if sc.chosen = true; sc.trial != nil {
+		sc.trial = new(bool)
+	}
+	return sc.in(home)
+}
+
+// match finds the one thing that a feature names.
+func (s *session) match(spec feature.Spec, sc scope) (n *node, err error) {
+	name := spec.Name
+	if spec.ColumnIndex != nil {
+		name += "~" + strconv.Itoa(*spec.ColumnIndex)
+	}
+	defer func() { err = feature.Blame(name, err) }()
+	if err := s.admit(spec, sc); err != nil {
+		return nil, err
+	}
+	settings, own, err := settingsOf(spec, sc.settings)
+	if err != nil {
+		return nil, err
+	}
+	sc.settings, sc.domain, sc.engine = settings, cmp.Or(spec.Domain, sc.domain), cmp.Or(spec.Engine, sc.engine)
+	sc.path = append(slices.Clip(sc.path), name)
+	n, err = s.whereItSays(spec, sc, func(sc scope) (*node, error) { return s.matchKind(name, spec, sc) })
+	if err != nil {
+		return nil, err
+	}
+	n.name, n.matchedAs, n.given = name, cmp.Or(n.matchedAs, name), append(n.given, own...)
+	if spec.Type != "" {
+		strict := cmp.Or(settings[strictOption], s.defaults[strictOption], &setting{value: false})
+		declared, err := declare(spec.Type, strict.value)
+		n.types = append(n.types, declared)
+		return n, err
+	}
+	return n, nil
+}
+
+func (s *session) admit(spec feature.Spec, sc scope) error {
+	switch s.nodes++; {
+	case spec.Name == "":
+		return feature.Errorf(feature.Invalid, "a feature needs a name")
+	case len(spec.Name) > MaxNameLength:
+		return &feature.Error{
+			Code: feature.Exhausted, Feature: strings.ToValidUTF8(spec.Name[:40], "") + "...",
+			Message: "its name is longer than the limit of " + strconv.Itoa(MaxNameLength) + " bytes",
+		}
+	case len(sc.path) > MaxDepth:
+		return feature.Errorf(feature.Exhausted, "it stands more than %d features deep; shorten the chain, or see whether an option names a feature that needs that option", MaxDepth)
+	case s.nodes > maxNodes:
+		return feature.Errorf(feature.Exhausted, "the request needs more than %d features in all; split it", maxNodes)
+	case spec.Engine != "" && !slices.Contains(s.engines, spec.Engine):
+		if slices.Contains(s.catalog.Engines, spec.Engine) {
+			return feature.Errorf(feature.Invalid, "it is pinned to %q, but the request allows only %s", spec.Engine, feature.List(s.engines))
+		}
+		return feature.Unknown(feature.Invalid, "engine", spec.Engine, s.engines)
+	}
+	return cmp.Or(s.checkScope(spec.FeatureGroup), s.ctx.Err())
+}
+
+// matchKind tries each meaning of a name in turn.
+func (s *session) matchKind(name string, spec feature.Spec, sc scope) (*node, error) {
+	given, err := inputsOf(spec, sc)
+	switch {
+	case err != nil:
+		return nil, err
+	case spec.Expr != "" && given != nil:
+		return nil, feature.Errorf(feature.Invalid, "give either expr or in_features")
+	case spec.Expr != "":
+		return s.matchExpression(spec.Expr, sc.defines(spec.Name))
+	case given != nil:
+		return s.matchOptionForm(name, spec, given, sc)
+	}
+	return s.matchName(name, spec, sc)
+}
+
+func (sc scope) defines(name string) scope {
+	sc.defining = append(slices.Clip(sc.defining), name)
+	return sc
+}
+
+func (s *session) matchName(name string, spec feature.Spec, sc scope) (*node, error) {
+	if definition, named := s.catalog.Features[name]; named && !slices.Contains(sc.defining, name) {
+		return s.matchDefinition(name, definition, sc)
+	}
+	var declared []*candidate
+	for _, g := range s.groups {
+		if g.answersTo(withoutPart(name)) {
+			declared = append(declared, &candidate{group: g, inputs: g.Inputs})
+		}
+	}
+	n, err := s.matchColumn(name, spec, sc, declared)
+	if n != nil || err != nil {
+		return n, err
+	}
+	if definition, local := s.defined[name]; local && !slices.Contains(sc.defining, name) && len(sc.path) > 1 {
+		return s.matchDefinition(name, definition, sc)
+	}
+	whole := withoutPart(name)
+	_, named := s.catalog.Features[whole]
+	if _, local := s.defined[whole]; whole != name && (named || local || len(declared) > 0 || strings.Contains(whole, "__")) {
+		if n, err = s.matchName(whole, spec, sc); err == nil {
+			n.part = name[len(whole)+1:]
+		}
+		return n, err
+	}
+	if at := strings.LastIndex(name, "__"); at >= 0 {
+		return s.matchChain(name[:at], name[at+2:], spec, sc, declared)
+	}
+	if len(declared) > 0 {
+		return s.matchGroup(declared, spec, sc)
+	}
+	return s.matchElsewhere(name, spec, sc)
+}
+
+// withoutPart strips a ~part that follows the last operation.
+func withoutPart(name string) string {
+	if at := strings.LastIndexByte(name, '~'); at > 0 && at > strings.LastIndex(name, "__") {
+		return name[:at]
+	}
+	return name
+}
+
+func (s *session) matchDefinition(name string, definition feature.Spec, sc scope) (*node, error) {
+	definition.Name = cmp.Or(definition.Name, name)
+	return s.match(definition, sc.defines(name))
+}
+
+func (s *session) matchExpression(text string, sc scope) (*node, error) {
+	expression, err := s.catalog.Parser.Parse(s.ctx, text)
+	if err != nil {
+		return nil, err
+	}
+	n := &node{expression: expression, engines: s.engines}
+	if sc.engine != "" {
+		n.engines = []string{sc.engine}
+	}
+	if err := s.matchInputs(n, feature.Names(expression.Inputs()...), sc); err != nil {
+		return nil, err
+	}
+	if len(n.inputs) == 0 {
+		if n.relation = sc.home; n.relation == nil {
+			return nil, feature.Errorf(feature.Invalid, "it uses no feature, so nothing says which rows it is on; give it a source")
+		}
+	}
+	return n, nil
+}
+
+// matchInputs looks for each later input beside the first.
+func (s *session) matchInputs(n *node, specs []feature.Spec, sc scope) error {
+	for _, spec := range specs {
+		input, err := s.match(spec, sc)
+		if err != nil {
+			return err
+		}
+		n.inputs, n.relation = append(n.inputs, input), cmp.Or(n.relation, input.relation)
+		if sc.home == nil {
+			sc.home = n.relation
+		}
+	}
+	return nil
+}
+
+// inputsOf returns a feature's in_features, or nil.
+func inputsOf(spec feature.Spec, sc scope) (feature.Specs, error) {
+	given := sc.settings[inFeatures]
+	if given == nil {
+		return spec.InFeatures, nil
+	}
+	if spec.InFeatures != nil {
+		return nil, feature.Errorf(feature.Invalid, "in_features is given both as a field and as an option; keep one")
+	}
+	text, err := json.Marshal(given.value)
+	if err != nil {
+		return nil, err
+	}
+	specs := feature.Specs{}
+	return specs, feature.DecodeJSON(text, &specs)
+}
+
+func (s *session) matchChain(left, operation string, spec feature.Spec, sc scope, candidates []*candidate) (*node, error) {
+	if left == "" && len(candidates) == 0 {
+		return nil, feature.Errorf(feature.Invalid, `it has no input before "__"`)
+	}
+	for _, spelled := range s.spellings(operation) {
+		inputs := feature.Names(s.splitInputs(left, spelled.group.Arity, sc)...)
+		candidates = append(candidates, &candidate{group: spelled.group, spelled: spelled.options, misspelt: spelled.err, inputs: inputs})
+	}
+	n, err := s.matchGroup(candidates, spec, sc)
+	if fault, ok := errors.AsType[*feature.Error](err); ok && fault.Feature == "" && !s.isOperation(operation) && fault.Code == feature.NotFound {
+		if column, missing := s.matchElsewhere(left+"__"+operation, spec, sc); column != nil || sc.trial != nil {
+			return column, missing
+		}
+		return nil, s.unknownOperation(fault, left, operation, spec, sc)
+	}
+	return n, err
+}
+
+// splitInputs cuts the left side of a name into as many inputs as a group takes. A column
+// that has a separator in its own name stays whole.
+func (s *session) splitInputs(left string, arity int, sc scope) []string {
+	if arity == 0 || arity == 1 {
+		return []string{left}
+	}
+	separator := "&"
+	if arity == feature.AnyNumber && !strings.Contains(left, separator) {
+		separator = ","
+	}
+	var inputs []string
+	for pieces := strings.Split(left, separator); len(pieces) > 0; {
+		taken := min(len(pieces)-max(arity-len(inputs)-1, 0), MaxDepth)
+		for taken > 1 && len(s.holders(strings.Join(pieces[:taken], separator), sc)) == 0 {
+			taken--
+		}
+		taken = max(taken, 1)
+		inputs, pieces = append(inputs, strings.Join(pieces[:taken], separator)), pieces[taken:]
+	}
+	return inputs
+}
+
+// matchOptionForm finds the group from op, from a name that spells an operation, or from the options given.
+func (s *session) matchOptionForm(name string, spec feature.Spec, inputs []feature.Spec, sc scope) (*node, error) {
+	if len(inputs) == 0 {
+		return nil, feature.Errorf(feature.Invalid, "in_features is empty")
+	}
+	operation, err := s.operationOf(withoutPart(name), inputs, sc)
+	if err != nil {
+		return nil, err
+	}
+	var candidates []*candidate
+	for _, spelled := range s.spellings(operation) {
+		candidates = append(candidates, &candidate{group: spelled.group, spelled: spelled.options, misspelt: spelled.err, inputs: inputs})
+	}
+	for _, g := range s.groups {
+		if operation == "" && (g.within(spec.FeatureGroup) || g.answersTo(withoutPart(name)) || spec.FeatureGroup == "" && s.claims(g, sc)) {
+			candidates = append(candidates, &candidate{group: g, inputs: inputs})
+		}
+	}
+	taken := []*setting{sc.settings[inFeatures], sc.settings[opOption]}
+	n, err := s.matchGroup(candidates, spec, sc.defines(spec.Name))
+	if fault, ok := errors.AsType[*feature.Error](err); ok && fault.Feature == "" && fault.Code == feature.NotFound {
+		return nil, s.unknownOptionForm(fault, operation, spec, sc)
+	} else if err != nil {
+		return nil, err
+	}
+	n.used, n.part = append(n.used, taken...), strings.TrimPrefix(name[len(withoutPart(name)):], "~")
+	return n, nil
+}
+
+func (s *session) operationOf(name string, inputs []feature.Spec, sc scope) (operation string, err error) {
+	if given := sc.settings[opOption]; given != nil {
+		if operation, _ = given.value.(string); operation == "" {
+			return "", feature.Errorf(feature.Invalid, `option op must be an operation such as "ema_10", not %s`, feature.Show(given.value))
+		}
+	}
+	at := strings.LastIndex(name, "__")
+	if at < 0 || !s.isOperation(name[at+2:]) {
+		return operation, nil
+	}
+	names := make([]string, len(inputs))
+	for i, input := range inputs {
+		names[i] = input.Name
+	}
+	switch left, spelled := name[:at], name[at+2:]; {
+	case operation != "" && operation != spelled:
+		return "", feature.Errorf(feature.Invalid, "option op is %q, but the name says %q", operation, spelled)
+	case left != strings.Join(names, "&") && left != strings.Join(names, ","):
+		return "", feature.Errorf(feature.Invalid, "in_features is %s, but the name says %q; make them agree, or use a name that spells no operation", feature.List(names), left)
+	default:
+		return spelled, nil
+	}
+}
+
+// claims reports whether the options given make a feature one of the group's.
+func (s *session) claims(g *group, sc scope) (claimed bool) {
+	given := func(option string) bool { return sc.settings[option] != nil || s.defaults[option] != nil }
+	if g.Claims == nil {
+		return slices.ContainsFunc(g.spelled, given)
+	}
+	return parallel.Safely(func() error { claimed = g.Claims(given); return nil }) == nil && claimed
+}
+
+// matchGroup picks one of the candidates, then matches its inputs and the features that its options name.
+func (s *session) matchGroup(candidates []*candidate, spec feature.Spec, sc scope) (*node, error) {
+	c, fault := s.choose(candidates, spec, sc)
+	if fault != nil {
+		return nil, fault
+	}
+	n := &node{candidate: c, engines: c.engines, used: c.used, references: map[string][]*node{}}
+	// What says which operation this is does not reach the operations beneath it.
+	sc.settings = maps.Clone(sc.settings)
+	for _, name := range append([]string{inFeatures, opOption}, c.group.spelled...) {
+		delete(sc.settings, name)
+	}
+	if err := s.matchInputs(n, c.inputs, sc); err != nil {
+		return nil, err
+	}
+	if err := parallel.Safely(func() error { return s.complete(c, n.relation) }); err != nil {
+		return nil, &feature.Error{
+			Code: feature.Invalid, Message: "no feature group serves it" + conditions(spec, sc),
+			NearMisses: []feature.NearMiss{{Group: c.group.Name, Gate: "criteria", Reason: err.Error()}},
+		}
+	}
+	if sc.settings, sc.domain = nil, ""; n.relation != nil {
+		sc = sc.choose(n.relation)
+	}
+	for _, option := range c.group.Options {
+		for _, referred := range referredTo(option.Kind, c.options[option.Name]) {
+			reference, err := s.match(referred, sc)
+			if err != nil {
+				return nil, err
+			}
+			n.references[option.Name] = append(n.references[option.Name], reference)
+		}
+	}
+	return n, nil
+}
+
+// referredTo returns the features that an option's value names.
+func referredTo(kind feature.OptionKind, value any) (specs []feature.Spec) {
+	if value == nil {
+		return nil
+	}
+	switch kind {
+	case feature.FeatureName:
+		return feature.Names(value.(string))
+	case feature.FeatureList:
+		return feature.Names(value.([]string)...)
+	case feature.SQLCondition:
+		return []feature.Spec{{Name: "where", Expr: value.(string)}}
+	case feature.Conditions:
+		for _, condition := range value.([]feature.Condition) {
+			specs = append(specs, feature.Spec{Name: condition.Column})
+		}
+	default:
+	}
+	return specs
+}

@@ -1,0 +1,161 @@
+package resolver
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"strconv"
+	"strings"
+
+	"fletching/feature"
+)
+
+// relation is a source or a view, as one request sees it.
+type relation struct {
+	feature.Source
+	// names are its columns, once it has been opened; err is why it could not be.
+	names []string
+	index map[string]bool
+	err   error
+	table feature.Table
+
+	// needed are the columns that the request uses, and conditions the filters that narrow it.
+	needed     []string
+	conditions []feature.Condition
+	// rows and columns are set when it is bound. A view's are set from the start.
+	rows    *feature.Rows
+	columns map[string]*feature.Column
+}
+
+func (r *relation) open(ctx context.Context) error {
+	if r.index != nil {
+		return r.err
+	}
+	if r.Open != nil {
+		if r.table, r.err = r.Open(ctx); r.err == nil {
+			r.names = r.table.Columns()
+		}
+	}
+	r.index = make(map[string]bool, len(r.names))
+	for _, name := range r.names {
+		r.index[name], r.index[withoutPart(name)] = true, r.index[withoutPart(name)] || withoutPart(name) == name
+	}
+	return r.err
+}
+
+// has reports whether the relation has the column, or columns that are parts of it.
+func (r *relation) has(ctx context.Context, name string) bool {
+	if r.open(ctx) != nil {
+		return false
+	}
+	_, found := r.index[name]
+	return found
+}
+
+// parts returns the column of that name if there is one, else all its parts.
+func (r *relation) parts(name string) []string {
+	if r.index[name] {
+		return []string{name}
+	}
+	parts := slices.DeleteFunc(slices.Clone(r.names), func(column string) bool { return withoutPart(column) != name })
+	slices.SortFunc(parts, compareNames)
+	return parts
+}
+
+// compareNames is alphabetical, except that ~2 comes before ~10.
+func compareNames(a, b string) int {
+	wholeA, wholeB := withoutPart(a), withoutPart(b)
+	return cmp.Or(cmp.Compare(wholeA, wholeB), cmp.Compare(len(a), len(b))*one(numbered(a, wholeA) && numbered(b, wholeB)), cmp.Compare(a, b))
+}
+
+func numbered(name, whole string) bool {
+	_, err := strconv.Atoi(strings.TrimLeft(name[len(whole):], "~abcdefghijklmnopqrstuvwxyz"))
+	return err == nil
+}
+
+func one(condition bool) int {
+	if condition {
+		return 1
+	}
+	return 0
+}
+
+// inConnection reports whether the relation is a table of a DuckDB connection.
+func (r *relation) inConnection() bool { return r.Format == feature.DuckDB }
+
+// label names the relation so that a request could pick it.
+func (r *relation) label() string {
+	if r.inConnection() {
+		return r.Handle + "." + r.Name
+	}
+	return r.Name
+}
+
+func labels(relations []*relation) []string {
+	names := make([]string, len(relations))
+	for i, r := range relations {
+		names[i] = r.label()
+	}
+	return names
+}
+
+// lead returns the declared keys and time, which lead each endpoint.
+func (r *relation) lead() []string {
+	if r.Time == "" || slices.Contains(r.Keys, r.Time) {
+		return r.Keys
+	}
+	return append(slices.Clip(r.Keys), r.Time)
+}
+
+// bind reads the types of the needed columns, and applies the filters that narrow the relation.
+func (r *relation) bind(ctx context.Context) error {
+	if err := r.open(ctx); err != nil {
+		return err
+	}
+	for _, name := range r.lead() {
+		if !r.index[name] {
+			fault := feature.Unknown(feature.Invalid, "column", name, r.names)
+			fault.Message = "source " + strconv.Quote(r.Name) + " declares an " + fault.Message
+			return fault
+		}
+	}
+	if r.table != nil {
+		used := map[string]bool{}
+		for _, name := range slices.Concat(r.needed, r.lead()) {
+			used[name] = true
+		}
+		names := slices.DeleteFunc(slices.Clone(r.names), func(name string) bool { return !used[name] })
+		rows, columns, err := feature.Scan(ctx, r.label(), r.table, names...)
+		if err != nil {
+			return err
+		}
+		r.rows, r.columns = rows, map[string]*feature.Column{}
+		for i, name := range names {
+			columns[i].Origin, r.columns[name] = feature.Origin{Feature: name, Group: SourceGroup}, columns[i]
+		}
+	}
+	var tests []*feature.Column
+	for _, condition := range r.conditions {
+		tests = append(tests, condition.On(feature.NaNToNull(r.columns[condition.Column])))
+	}
+	if len(tests) == 0 {
+		return nil
+	}
+	where := allOf(tests)
+	if where.Err != nil {
+		return where.Err
+	}
+	r.rows = r.rows.Filter(where)
+	for name, column := range r.columns {
+		r.columns[name] = r.rows.Adopt(column)
+	}
+	return nil
+}
+
+func allOf(tests []*feature.Column) *feature.Column {
+	all := tests[0]
+	for _, test := range tests[1:] {
+		all = feature.And(all, test)
+	}
+	return all
+}

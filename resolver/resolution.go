@@ -1,0 +1,197 @@
+package resolver
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"fletching/feature"
+)
+
+// Resolution is a request bound to data.
+type Resolution struct {
+	// Request is the one that was resolved, with its view spelled out.
+	Request feature.Request
+	// Engines are those that it allows, best first.
+	Engines  []string
+	features []requested
+}
+
+// requested is one feature of the result.
+type requested struct {
+	name, group string
+	relation    *relation
+	// plain has the columns under their plain names, and columns under those of the result.
+	plain, columns []feature.Named
+}
+
+func (f *requested) rows() *feature.Rows { return f.columns[0].Column.Rows }
+
+// moveTo lifts the feature onto some rows if it has a value there.
+func (f *requested) moveTo(rows *feature.Rows) bool {
+	if lift(rows, f.plain[0]) == nil {
+		return false
+	}
+	for i := range f.plain {
+		f.plain[i].Column = lift(rows, f.plain[i])
+		f.columns[i].Column = f.plain[i].Column
+	}
+	return true
+}
+
+// finish binds and builds the matched features, and puts them on their final rows.
+func (s *session) finish(roots []*node, selections []selection) (*Resolution, error) {
+	if err := s.bindRelations(append(slices.Clip(roots), nodesOf(selections)...)); err != nil {
+		return nil, err
+	}
+	features, err := s.buildRequested(roots)
+	if err != nil {
+		return nil, err
+	}
+	// A key that is requested beside a reduction by it belongs on the reduced rows.
+	var all []feature.Named
+	for _, f := range features {
+		all = append(all, f.plain...)
+	}
+	if rows := commonRows(all); rows != nil {
+		for i := range features {
+			features[i].moveTo(rows)
+		}
+	}
+	for _, selected := range selections {
+		if err := s.selectRows(features, selected); err != nil {
+			return nil, err
+		}
+	}
+	if s.request.ColumnOrdering == "alphabetical" {
+		slices.SortStableFunc(features, func(a, b requested) int { return compareNames(a.name, b.name) })
+	}
+	return &Resolution{Request: s.request, Engines: s.engines, features: features}, nil
+}
+
+func (s *session) buildRequested(roots []*node) (features []requested, err error) {
+	taken := map[string]string{}
+	add := func(n *node, name string, surfaced bool) error {
+		columns, err := s.build(n)
+		if err != nil {
+			return err
+		}
+		f := requested{name: name, group: n.groupName(), relation: n.relation, plain: columns, columns: slices.Clone(columns)}
+		for i, column := range columns {
+			f.columns[i].Name = name + strings.TrimPrefix(column.Name, n.plainName())
+			if id, twice := taken[f.columns[i].Name]; twice && surfaced && id == column.Column.ID {
+				return nil
+			} else if twice {
+				return errTwice(f.columns[i].Name)
+			}
+			taken[f.columns[i].Name] = column.Column.ID
+		}
+		s.markRequested(n, columns)
+		features = append(features, f)
+		return nil
+	}
+	for i, root := range roots {
+		if err := add(root, cmp.Or(s.request.Features[i].As, root.name), false); err != nil {
+			return nil, err
+		}
+	}
+	for _, root := range roots {
+		for _, name := range root.surfaced {
+			i := slices.IndexFunc(root.inputs, func(input *node) bool { return input.plainName() == name })
+			if i < 0 {
+				return nil, feature.Errorf(feature.Internal, "group %q surfaces %q, which is not one of its inputs", root.group.Name, name)
+			}
+			if err := add(root.inputs[i], name, true); err != nil {
+				return nil, err
+			}
+		}
+	}
+	return features, nil
+}
+
+func errTwice(name string) error {
+	return feature.Errorf(feature.Invalid, `the result would have two columns named %q; drop one, or rename it with "as"`, name)
+}
+
+// Table returns all the features as the columns of one table, led by its keys if it is reduced.
+func (r *Resolution) Table() (whole Part, err error) {
+	first := r.features[0]
+	for _, f := range r.features {
+		if f.rows().ID != first.rows().ID {
+			return whole, feature.Errorf(feature.Invalid,
+				"%q lies on %s and %q on %s, and no links join them, so they cannot share a table; ask for them separately, or use GetFlightInfo for one stream each",
+				first.name, first.rows(), f.name, f.rows())
+		}
+		whole.Features = append(whole.Features, f.name)
+	}
+	whole.Columns, err = assemble(first.rows().KeyColumns(), r.features, true)
+	return whole, err
+}
+
+// Part is some features on one set of rows: those of one Group, or all of them.
+type Part struct {
+	Group    string
+	Features []string
+	// Columns start with the keys of reduced rows, or else with the source's declared keys and time.
+	Columns []feature.Named
+}
+
+// Parts splits the result by feature group, in order of first appearance.
+func (r *Resolution) Parts() ([]Part, error) {
+	var sets [][]requested
+	for _, f := range r.features {
+		i := slices.IndexFunc(sets, func(set []requested) bool { return set[0].group == f.group && set[0].rows().ID == f.rows().ID })
+		if i < 0 {
+			i, sets = len(sets), append(sets, nil)
+		}
+		sets[i] = append(sets[i], f)
+	}
+	parts := make([]Part, len(sets))
+	for i, set := range sets {
+		rows := set[0].rows()
+		lead := rows.KeyColumns()
+		reduced := len(lead) > 0
+		if from := set[0].relation; !reduced && from != nil {
+			for _, name := range from.lead() {
+				if column := rows.Adopt(from.columns[name]); column != nil {
+					lead = append(lead, feature.Named{Name: name, Column: column})
+				}
+			}
+		}
+		columns, err := assemble(lead, set, reduced)
+		if err != nil {
+			return nil, err
+		}
+		parts[i] = Part{Group: set[0].group, Columns: columns}
+		for _, f := range set {
+			parts[i].Features = append(parts[i].Features, f.name)
+		}
+	}
+	return parts, nil
+}
+
+// assemble puts the leading columns first. One that was also requested appears once. If
+// another feature has taken its name, that is an error for a needed one; otherwise it gives way.
+func assemble(lead []feature.Named, features []requested, needed bool) ([]feature.Named, error) {
+	var rest []feature.Named
+	for _, f := range features {
+		for _, column := range f.columns {
+			switch i := slices.IndexFunc(lead, func(leader feature.Named) bool { return leader.Name == column.Name }); {
+			case i < 0:
+			case lead[i].Column.ID == column.Column.ID:
+				continue
+			case needed:
+				return nil, errTwice(column.Name)
+			default:
+				lead = slices.Delete(lead, i, i+1)
+			}
+			rest = append(rest, column)
+		}
+	}
+	for i, leader := range lead {
+		if slices.Contains(feature.NamesOf(lead[:i]), leader.Name) {
+			return nil, feature.Errorf(feature.Invalid, "%q is given twice as a key of the result; drop it from partition_by", leader.Name)
+		}
+	}
+	return append(lead, rest...), nil
+}

@@ -1,0 +1,162 @@
+package resolver
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+
+	"fletching/feature"
+)
+
+// errTrialFailed stands for any unknown name while sources are only being tried.
+var errTrialFailed = &feature.Error{Code: feature.NotFound, Feature: "?", Message: "not in this source"}
+
+// maxSourceMisses keeps a folder of many files from filling the message.
+const maxSourceMisses = 3
+
+// searched returns the sources in which a scope looks for columns, its home first.
+func (s *session) searched(sc scope) []*relation {
+	var others []*relation
+	if !sc.onlyHome {
+		s.among(sc, func(r *relation) bool {
+			if r != sc.home {
+				others = append(others, r)
+			}
+			return false
+		})
+	}
+	if sc.home != nil {
+		return append([]*relation{sc.home}, others...)
+	}
+	return others
+}
+
+// knownNames returns the names that need no operation.
+func (s *session) knownNames(spec feature.Spec, sc scope) []string {
+	known := slices.AppendSeq(slices.Collect(maps.Keys(s.catalog.Features)), maps.Keys(s.defined))
+	for _, r := range s.searched(sc) {
+		if r.open(s.ctx) == nil {
+			known = append(known, r.names...)
+		}
+	}
+	for _, g := range s.serving(spec, sc) {
+		known = append(known, g.Names...)
+	}
+	return known
+}
+
+// serving returns the groups that the request's domain, scope and engines leave.
+func (s *session) serving(spec feature.Spec, sc scope) []*group {
+	return slices.DeleteFunc(slices.Clone(s.groups), func(g *group) bool {
+		c := &candidate{group: g}
+		return cmp.Or(s.meetsDomain(c, spec, sc), s.meetsScope(c, spec, sc), s.meetsCapability(c, spec, sc), s.meetsEnginePin(c, spec, sc)) != nil
+	})
+}
+
+func (s *session) unknownName(name string, spec feature.Spec, sc scope) error {
+	if at := slices.Index(sc.path, name); at >= 0 && at < len(sc.path)-1 && slices.Contains(sc.defining, name) && !s.onlyRenames(sc.path[at:]) {
+		return feature.Errorf(feature.Invalid, "it is defined by itself: %s", strings.Join(slices.Compact(slices.Clone(sc.path[at:])), " → "))
+	}
+	fault := feature.Errorf(feature.NotFound, "no source has this column, and no feature group makes it%s", conditions(spec, sc))
+	searched := s.searched(sc)
+	var broken, lacking []feature.NearMiss
+	for _, r := range searched {
+		miss := feature.NearMiss{Group: SourceGroup, Gate: "criteria", Reason: fmt.Sprintf("%q (%s) lacks the column", r.label(), r.Format)}
+		switch err := r.open(s.ctx); {
+		case err != nil && len(searched) == 1:
+			return err
+		case err != nil:
+			miss.Reason = err.Error()
+			broken = append(broken, miss)
+		case r.has(s.ctx, name):
+			miss.Gate, miss.Reason = "scope", fmt.Sprintf("%q has the column, but it is in group %s and domain %s", r.label(), SourceGroup, feature.DefaultDomain)
+			if spec.Domain != "" {
+				miss.Gate = "domain"
+			}
+			fault.Message, broken = "no feature group serves it"+conditions(spec, sc), append(broken, miss)
+		default:
+			lacking = append(lacking, miss)
+		}
+	}
+	misses := slices.Concat(broken, lacking)
+	fault.NearMisses = misses[:min(len(misses), maxSourceMisses)]
+	if len(searched) == 0 {
+		fault.Message += "; there are no sources, so start the server with --data"
+	}
+	if root := sc.path[0]; root != name {
+		fault.Message += fmt.Sprintf(" (%q needs it)", root)
+	}
+	known := s.knownNames(spec, sc)
+	fault.Suggestions = append(s.withDoubleUnderscore(name, known), feature.Similar(name, known)...)
+	fault.Suggestions = fault.Suggestions[:min(len(fault.Suggestions), 5)]
+	return fault
+}
+
+// onlyRenames reports whether a path stays on one name, as when a definition is entered.
+func (s *session) onlyRenames(path []string) bool {
+	return len(slices.Compact(slices.Clone(path))) == 1
+}
+
+// withDoubleUnderscore mends a chain that was typed with one underscore.
+func (s *session) withDoubleUnderscore(name string, known []string) []string {
+	for _, input := range known {
+		if operation, found := strings.CutPrefix(name, input+"_"); found && s.isOperation(operation) {
+			return []string{input + "__" + operation}
+		}
+	}
+	return nil
+}
+
+var digits = regexp.MustCompile(`[1-9]\d{0,8}`)
+
+// similarOperations keeps the number that the user typed.
+func (s *session) similarOperations(operation string, spec feature.Spec, sc scope) []string {
+	var known []string
+	for _, g := range s.serving(spec, sc) {
+		known = append(known, g.operations(cmp.Or(digits.FindString(operation), "1"))...)
+	}
+	return feature.Similar(operation, known)
+}
+
+func (s *session) unknownOperation(fault *feature.Error, left, operation string, spec feature.Spec, sc scope) error {
+	fault.Message = fmt.Sprintf("no feature group has the operation %q%s", operation, conditions(spec, sc))
+	for _, similar := range s.similarOperations(operation, spec, sc) {
+		fault.Suggestions = append(fault.Suggestions, left+"__"+similar)
+	}
+	if len(fault.Suggestions) == 0 {
+		chained := slices.DeleteFunc(s.knownNames(spec, sc), func(name string) bool { return !strings.Contains(name, "__") })
+		fault.Suggestions = feature.Similar(left+"__"+operation, chained)
+	}
+	if len(fault.Suggestions)+len(fault.NearMisses) == 0 {
+		fault.Message += "; the groups listing shows them all"
+	}
+	return fault
+}
+
+func (s *session) unknownOptionForm(fault *feature.Error, operation string, spec feature.Spec, sc scope) error {
+	switch {
+	case operation != "" && !s.isOperation(operation):
+		fault.Message, fault.Suggestions = fmt.Sprintf("no feature group has the operation %q", operation), s.similarOperations(operation, spec, sc)
+	case len(fault.NearMisses) == 0 && spec.FeatureGroup == "":
+		fault.Code, fault.Message = feature.Invalid, `its options name no operation; set op, as in "op": "sum_aggr", or feature_group`
+	}
+	return fault
+}
+
+// checkScope refuses a feature_group that names no group.
+func (s *session) checkScope(name string) error {
+	if name == "" {
+		return nil
+	}
+	known := []string{SourceGroup, ExprGroup}
+	for _, g := range s.groups {
+		known = append(append(known, g.Name), g.Families...)
+	}
+	if slices.Contains(known, name) {
+		return nil
+	}
+	return feature.Unknown(feature.NotFound, "feature_group", name, known)
+}

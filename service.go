@@ -1,0 +1,225 @@
+// Package fletching computes features by name from files and databases, and returns Arrow.
+// It is the service behind the Flight server and the command line, and can be embedded.
+package fletching
+
+import (
+	"cmp"
+	"context"
+	"iter"
+	"slices"
+
+	"github.com/KimMachineGun/automemlimit/memlimit"
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/memory"
+	"github.com/hashicorp/go-hclog"
+
+	"fletching/compute"
+	"fletching/compute/duckdb"
+	"fletching/compute/kernels"
+	"fletching/config"
+	"fletching/connectors"
+	"fletching/connectors/catalog"
+	"fletching/feature"
+	"fletching/groups"
+	"fletching/internal/buffers"
+	"fletching/internal/duck"
+	"fletching/internal/parallel"
+	"fletching/internal/sqlexpr"
+	"fletching/planner"
+	"fletching/resolver"
+)
+
+// Version is this release of Fletching.
+const Version = "0.1.0"
+
+const (
+	defaultPriority = 100
+	// fallbackMemory is the budget where the machine's memory cannot be read.
+	fallbackMemory = 4 << 30
+)
+
+// Options configure a [Service]. The zero value has no data.
+type Options struct {
+	Config config.Config
+	// Groups, Formats and Extenders are added to the built-in ones.
+	Groups    []*feature.Group
+	Formats   []connectors.Format
+	Extenders []compute.Extender
+	// Logger defaults to none, and Allocator to one that reuses released buffers.
+	Logger    hclog.Logger
+	Allocator memory.Allocator
+}
+
+// Service answers requests, any number at once.
+type Service struct {
+	config   config.Config
+	groups   []*feature.Group
+	engines  []compute.Engine
+	duck     *duck.Pool
+	parser   *sqlexpr.Parser
+	catalog  *catalog.Catalog
+	resolver *resolver.Resolver
+	runner   *compute.Runner
+}
+
+// New returns a service, which the caller closes.
+func New(options Options) (_ *Service, err error) {
+	s := &Service{config: options.Config, duck: &duck.Pool{}}
+	s.parser, s.engines = sqlexpr.NewParser(s.duck), []compute.Engine{kernels.Engine{}, duckdb.New(s.duck)}
+	s.runner = newRunner(options, s.engines)
+	if s.groups, err = enabled(slices.Concat(groups.Builtin(), options.Groups), options.Config.Groups); err != nil {
+		return nil, err
+	}
+	s.catalog, err = catalog.New(catalog.Options{
+		Data: s.config.Data, Sources: s.config.Sources, Connections: s.config.Connections,
+		Duck: s.duck, Formats: slices.Concat(options.Formats, catalog.Builtin(s.duck)),
+	})
+	if err != nil {
+		return nil, err
+	}
+	s.resolver, err = resolver.New(resolver.Catalog{
+		Groups: s.groups, Features: s.config.Features, Views: s.config.Views, ColumnToFile: s.config.ColumnToFile,
+		Engines: s.engineNames(), Parser: s.parser, Compute: s.compute,
+	})
+	if err != nil {
+		return nil, err
+	}
+	return s, nil
+}
+
+func newRunner(options Options, engines []compute.Engine) *compute.Runner {
+	runner := &compute.Runner{
+		Engines:     map[string]compute.Engine{},
+		Budget:      compute.NewBudget(cmp.Or(int64(options.Config.Memory), defaultMemory())),
+		Allocator:   cmp.Or[memory.Allocator](options.Allocator, &buffers.Pool{}),
+		Logger:      cmp.Or(options.Logger, hclog.NewNullLogger()),
+		SpillMemory: duck.MinMemory,
+	}
+	for _, engine := range engines {
+		runner.Engines[engine.Info().Name] = engine
+	}
+	runner.Extenders = append([]compute.Extender{compute.Timing(runner.Logger)}, options.Extenders...)
+	for i := range runner.Extenders {
+		runner.Extenders[i].Priority = cmp.Or(runner.Extenders[i].Priority, defaultPriority)
+	}
+	slices.SortStableFunc(runner.Extenders, func(a, b compute.Extender) int { return cmp.Compare(a.Priority, b.Priority) })
+	return runner
+}
+
+// defaultMemory is half of what the container, or else the machine, has.
+func defaultMemory() int64 {
+	limit, err := memlimit.ApplyFallback(memlimit.FromCgroup, memlimit.FromSystem)()
+	if err != nil {
+		return fallbackMemory
+	}
+	return int64(limit / 2)
+}
+
+// enabled applies the allow and deny lists.
+func enabled(all []*feature.Group, lists config.Groups) ([]*feature.Group, error) {
+	names := make([]string, len(all))
+	for i, group := range all {
+		names[i] = group.Name
+	}
+	for _, name := range slices.Concat(lists.Allow, lists.Deny) {
+		if !slices.Contains(names, name) {
+			return nil, feature.Unknown(feature.Invalid, "feature group", name, names)
+		}
+	}
+	return slices.DeleteFunc(all, func(group *feature.Group) bool {
+		return slices.Contains(lists.Deny, group.Name) || len(lists.Allow) > 0 && !slices.Contains(lists.Allow, group.Name)
+	}), nil
+}
+
+// Close frees what the service holds. No request may be running.
+func (s *Service) Close() {
+	s.runner.Budget.Close()
+	s.parser.Close()
+	s.duck.Close()
+}
+
+// Warm starts spare DuckDB instances in the background, so that the first request need not.
+func (s *Service) Warm() { s.duck.Warm() }
+
+// Memory returns the budget that all requests share, in bytes.
+func (s *Service) Memory() int64 { return s.runner.Budget.Total() }
+
+// Prepare binds a request to the data as it is now.
+func (s *Service) Prepare(ctx context.Context, request feature.Request) (*Prepared, error) {
+	prepared, _, err := s.prepare(ctx, request)
+	return prepared, err
+}
+
+func (s *Service) prepare(ctx context.Context, request feature.Request) (prepared *Prepared, report resolver.Report, err error) {
+	report = resolver.ReportOf(nil)
+	err = parallel.Safely(func() error {
+		snapshot, err := s.catalog.Snapshot(ctx)
+		if err != nil {
+			return err
+		}
+		var resolution *resolver.Resolution
+		if resolution, report, err = s.resolver.Resolve(ctx, snapshot, request); err == nil {
+			prepared, err = newPrepared(s, resolution, report)
+		}
+		return err
+	})
+	return prepared, report.With(err), err
+}
+
+// Run returns all the features of a request as one table, which the caller releases.
+func (s *Service) Run(ctx context.Context, request feature.Request) (arrow.Table, error) {
+	prepared, err := s.Prepare(ctx, request)
+	if err != nil {
+		return nil, err
+	}
+	return prepared.Run(ctx)
+}
+
+// Stream yields a request's result group by group. Each is computed when it is read.
+func (s *Service) Stream(ctx context.Context, request feature.Request) iter.Seq2[*Output, error] {
+	return func(yield func(*Output, error) bool) {
+		prepared, err := s.Prepare(ctx, request)
+		var outputs []*Output
+		if err == nil {
+			outputs, err = prepared.Groups()
+		}
+		if err != nil {
+			yield(nil, err)
+		}
+		for _, output := range outputs {
+			if !yield(output, nil) {
+				return
+			}
+		}
+	}
+}
+
+// Diagnose reports how a request resolves and plans. A failure is part of the report.
+func (s *Service) Diagnose(ctx context.Context, request feature.Request) resolver.Report {
+	_, report, _ := s.prepare(ctx, request)
+	return report
+}
+
+// Resolve says what the first feature of a request resolves to.
+func (s *Service) Resolve(ctx context.Context, request feature.Request) resolver.Answer {
+	name := ""
+	if len(request.Features) > 0 {
+		name, request.Features = request.Features[0].Name, request.Features[:1]
+	}
+	return s.Diagnose(ctx, request).Answer(name)
+}
+
+func (s *Service) plan(columns []*feature.Column, engines []string) (*planner.Plan, error) {
+	return planner.New(columns, planner.Limits{Engines: engines, Memory: s.runner.Budget.StepLimit(), SpillMemory: s.runner.SpillMemory})
+}
+
+// compute runs columns for a group that fits.
+func (s *Service) compute(columns []*feature.Column, engines []string) feature.Stream {
+	return func(ctx context.Context, emit func(arrow.RecordBatch) error) error {
+		plan, err := s.plan(columns, engines)
+		if err != nil {
+			return err
+		}
+		return s.runner.Stream(plan, compute.Settings{})(ctx, emit)
+	}
+}
