@@ -5,6 +5,7 @@ package duckdb
 import (
 	"context"
 	"strings"
+	"time"
 
 	"github.com/apache/arrow-go/v18/arrow"
 
@@ -65,11 +66,15 @@ type run struct {
 
 // open returns a database that is set up for the query.
 func (r *run) open(ctx context.Context, config duck.Config) (*duck.Database, error) {
+	setup := r.query.Setup
+	if r.query.Volatile {
+		setup = append([]string{sqlgen.StopClock(time.Now())}, setup...)
+	}
 	db, err := r.pool.Open(ctx, config)
-	if err != nil || len(r.query.Setup) == 0 {
+	if err != nil || len(setup) == 0 {
 		return db, err
 	}
-	err = db.Exec(ctx, strings.Join(r.query.Setup, ";\n"))
+	err = db.Exec(ctx, strings.Join(setup, ";\n"))
 	for _, table := range r.query.Tables {
 		if err == nil {
 			err = db.Load(ctx, table.Name, tableRows(r.Allocator, table))

@@ -1,7 +1,6 @@
 package duckdb
 
 import (
-	"cmp"
 	"context"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -14,36 +13,27 @@ import (
 
 // project runs the query once for each batch, several at a time, each on a connection of its own.
 func (r *run) project(ctx context.Context, input feature.Stream, emit func(arrow.RecordBatch) error) error {
-	db, err := r.open(ctx, duck.Config{Memory: r.Memory, Threads: 1})
+	// One batch of long texts can exceed the memory.
+	db, err := r.open(ctx, duck.Config{Memory: r.Memory, Threads: 1, Spill: true})
 	if err != nil {
 		return err
 	}
 	defer db.Close()
-	workers := max(r.Workers, 1)
-	if r.query.Volatile {
-		// The clock stands still within a transaction.
-		workers = 1
-		if err := db.Exec(ctx, "BEGIN"); err != nil {
-			return err
-		}
+	filled := func(ctx context.Context, emit func(arrow.RecordBatch) error) error {
+		return input(ctx, func(batch arrow.RecordBatch) error { return batches.Slices(batch, feature.BatchRows)(ctx, emit) })
 	}
-	return parallel.Map(batches.Resize(r.Allocator, feature.BatchRows, input), workers,
-		func(ctx context.Context, batch arrow.RecordBatch) (arrow.RecordBatch, error) {
-			if workers == 1 {
-				return r.projectBatch(ctx, db.Conn, batch)
-			}
-			conn, err := db.Connect(ctx)
-			if err != nil {
-				return nil, err
-			}
-			defer conn.Close()
-			return r.projectBatch(ctx, conn, batch)
-		})(ctx, emit)
+	return parallel.Map(filled, r.Workers, func(ctx context.Context, batch arrow.RecordBatch) (arrow.RecordBatch, error) {
+		conn, err := db.Connect(ctx)
+		if err != nil {
+			return nil, err
+		}
+		defer conn.Close()
+		return r.projectBatch(ctx, conn, batch)
+	})(ctx, emit)
 }
 
 func (r *run) projectBatch(ctx context.Context, conn *duck.Conn, batch arrow.RecordBatch) (arrow.RecordBatch, error) {
-	rows := batches.Slices(batch, feature.BatchRows)
-	if err := r.load(ctx, conn, rows); err != nil {
+	if err := r.load(ctx, conn, batches.Slices(batch, feature.BatchRows)); err != nil {
 		return nil, exhausted(err)
 	}
 	var results []arrow.RecordBatch
@@ -53,12 +43,6 @@ func (r *run) projectBatch(ctx context.Context, conn *duck.Conn, batch arrow.Rec
 		results = append(results, result)
 		return nil
 	})
-	if err != nil && r.query.Volatile {
-		// The failure ended the transaction, and took the rows that explain needs with it.
-		if err := cmp.Or(conn.Exec(ctx, "ROLLBACK"), r.load(ctx, conn, rows)); err != nil {
-			return nil, err
-		}
-	}
 	if err != nil {
 		return nil, r.explain(ctx, conn, err)
 	}

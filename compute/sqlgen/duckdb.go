@@ -2,6 +2,7 @@ package sqlgen
 
 import (
 	"fmt"
+	"time"
 	"unicode"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -25,6 +26,20 @@ const (
 	inlined       = "NOT MATERIALIZED"
 	materialized  = "MATERIALIZED"
 )
+
+// StopClock returns statements after which every clock function of a database gives one time.
+func StopClock(now time.Time) string { return fmt.Sprintf(clockMacros, now.UnixMicro()) }
+
+const clockMacros = `CREATE MACRO now() AS make_timestamptz(CAST(%d AS BIGINT));
+CREATE MACRO get_current_timestamp() AS now();
+CREATE MACRO transaction_timestamp() AS now();
+CREATE MACRO current_localtimestamp() AS CAST(now() AS TIMESTAMP);
+CREATE MACRO current_localtime() AS CAST(current_localtimestamp() AS TIME);
+CREATE MACRO get_current_time() AS CAST(now() AS TIMETZ);
+CREATE MACRO today() AS CAST(now() AS DATE);
+CREATE MACRO "current_date"() AS today();
+CREATE MACRO ago(span) AS now() - CAST(span AS INTERVAL);
+CREATE MACRO age(t) AS system.main.age(today(), t), (a, b) AS system.main.age(a, b)`
 
 // Templates for fill.
 const (

@@ -37,6 +37,9 @@ func check(ctx context.Context, errorData unsafe.Pointer) error {
 	if !duckdb.ErrorDataHasError(data) {
 		return nil
 	}
+	if duckdb.ErrorDataErrorType(data) == duckdb.ErrorTypeOutOfMemory {
+		return failure(ctx, "Out of Memory Error: "+duckdb.ErrorDataMessage(data))
+	}
 	return failure(ctx, duckdb.ErrorDataMessage(data))
 }
 

@@ -86,9 +86,6 @@ func (e *Expression) bind(ctx context.Context, conn *duck.Conn, inputs []*featur
 	if err != nil {
 		return binding{}, err
 	}
-	if !hasDecimal(inputs) {
-		pointsToDoubles(own.tree)
-	}
 	if err := (adapter{conn, inputs, e.inputs, finest}).adapt(ctx, own.tree, finest); err != nil {
 		return binding{}, err
 	}
@@ -125,23 +122,6 @@ var typeFamily = regexp.MustCompile(`^[A-Z ]+`)
 var plainTypes = map[string]string{
 	"HUGEINT": "BIGINT", "UHUGEINT": "BIGINT", "BIGNUM": "BIGINT",
 	"UUID": "VARCHAR", "ENUM": "VARCHAR", "BIT": "VARCHAR", "JSON": "VARCHAR", "TIME WITH TIME ZONE": "VARCHAR",
-}
-
-func hasDecimal(inputs []*feature.Column) bool {
-	return slices.ContainsFunc(inputs, func(c *feature.Column) bool { return c.Type.ID() == arrow.DECIMAL128 })
-}
-
-// pointsToDoubles makes 1.5 a double, as it is to a data scientist, rather than a DECIMAL(2, 1).
-// A number that is cast keeps all its digits for that.
-func pointsToDoubles(n *node) {
-	if n.isLiteral("NUMERIC") && !strings.ContainsAny(n.Literal.Text, "eE") {
-		n.Literal.Text += "e0"
-	}
-	for _, operand := range n.operands() {
-		if n.Class != "CAST" || operand.Literal == nil {
-			pointsToDoubles(operand)
-		}
-	}
 }
 
 var generatedName = regexp.MustCompile(`\bc\d+\b`)

@@ -17,6 +17,8 @@ const (
 	maxDepth  = 250
 	// maxTerms counts nodes once macros are written out.
 	maxTerms = 200_000
+	// maxSize bounds the size argument of a growing function.
+	maxSize = 10_000
 )
 
 var errTooDeep = feature.Errorf(feature.Invalid, "an expression may nest at most %d operations; split it into named features", maxDepth)
@@ -122,7 +124,7 @@ func (c *checker) walk(n *node, scope []string, depth int) (terms int, err error
 		}
 		terms += beneath
 	}
-	if slices.Contains(repeating, n.Function) || n.Class == "BETWEEN" {
+	if slices.Contains(repeating, n.Function) || slices.Contains(growing, n.Function) || n.Class == "BETWEEN" {
 		terms *= 2
 	}
 	if terms >= maxTerms {

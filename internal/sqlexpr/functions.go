@@ -24,6 +24,8 @@ var (
 	clockKeywords = strings.Fields("current_date current_time current_timestamp localtime localtimestamp")
 	// repeating are the macros that write an argument out twice, so that nesting them doubles the work.
 	repeating = strings.Fields("nullif split_part array_to_string array_to_string_comma_default array_pop_back")
+	// growing functions make a value of the size in their second argument, outside DuckDB's memory limit.
+	growing = strings.Fields("repeat lpad rpad list_resize array_resize bitstring")
 	// takingLambdas lets "x -> x + 1" be told from the JSON operator.
 	takingLambdas = strings.Fields(`apply list_apply array_apply list_transform array_transform
 		filter list_filter array_filter reduce list_reduce array_reduce`)

@@ -1,7 +1,6 @@
 package sqlexpr
 
 import (
-	"context"
 	"fmt"
 	"slices"
 	"strings"
@@ -30,43 +29,12 @@ var (
 	readingCalendar    = strings.Fields(`year isoyear quarter month monthname week weekofyear yearweek day dayname dayofmonth
 		dayofweek dayofyear weekday isodow last_day days_in_month hour minute second millisecond microsecond decade century
 		millennium era date_trunc datetrunc date_part datepart date_diff datediff time_bucket epoch epoch_ms epoch_us`)
-	// passingOn give one of their arguments, perhaps shifted.
-	passingOn = strings.Fields("+ if nullif greatest least timezone")
+	choosing = strings.Fields("if nullif greatest least")
 )
 
 func countsNanoseconds(c *feature.Column) bool {
 	stamp, ok := c.Type.(*arrow.TimestampType)
 	return ok && stamp.Unit == arrow.Nanosecond
-}
-
-// adapter gives each use of a nanosecond timestamp the precision that its place needs.
-type adapter struct {
-	conn   *duck.Conn
-	inputs []*feature.Column
-	names  []string
-	// finest is nanoseconds, unless DuckDB could not bind them: they do not mix with now(), for one.
-	finest precision
-}
-
-func (a adapter) adapt(ctx context.Context, n *node, needed precision) error {
-	if position, ok := n.input(); ok {
-		if needed == nanoseconds || !countsNanoseconds(a.inputs[position]) {
-			return nil
-		}
-		replacement, err := parse(ctx, a.conn, a.microseconds(position, needed))
-		if err == nil {
-			rename(replacement.tree, inputName(position))
-			*n = *replacement.tree
-		}
-		return err
-	}
-	needed = a.beneath(n, needed)
-	for _, operand := range n.operands() {
-		if err := a.adapt(ctx, operand, needed); err != nil {
-			return err
-		}
-	}
-	return nil
 }
 
 // beneath returns the precision that a node's operands need.
@@ -77,10 +45,14 @@ func (a adapter) beneath(n *node, needed precision) precision {
 			return nanoseconds
 		}
 		return floored
+	case n.Type == "OPERATOR_IS_NULL" || n.Type == "OPERATOR_IS_NOT_NULL":
+		return nanoseconds
 	case n.Class == "COMPARISON" || n.Class == "BETWEEN" || n.Type == "COMPARE_IN":
 		return a.finest
-	case n.Class != "FUNCTION" || slices.Contains(passingOn, n.Function) || n.Function == "-" && isInterval(n.Arguments[len(n.Arguments)-1].Expression):
+	case n.Class != "FUNCTION" || slices.Contains(choosing, n.Function):
 		return needed
+	case needed == floored && (n.Function == "+" || n.Function == "timezone"):
+		return floored
 	case slices.Contains(readingNanoseconds, n.Function):
 		return nanoseconds
 	case slices.Contains(readingCalendar, n.Function):
@@ -91,12 +63,6 @@ func (a adapter) beneath(n *node, needed precision) precision {
 
 func timeType(name string) bool {
 	return strings.HasPrefix(name, "DATE") || strings.HasPrefix(name, "TIME")
-}
-
-// isInterval knows INTERVAL '1 day', and INTERVAL 1 DAY, which is parsed as to_days(1).
-func isInterval(n *node) bool {
-	return n.Class == "CAST" && strings.EqualFold(n.Target.TypeName, "INTERVAL") ||
-		strings.HasPrefix(n.Function, "to_") && strings.HasSuffix(n.Function, "s")
 }
 
 // microseconds converts the nanosecond timestamp t.
@@ -111,13 +77,4 @@ func (a adapter) microseconds(position int, needed precision) string {
 	message := fmt.Sprintf("%q holds nanoseconds, which this expression would lose; cast it to %s to drop them, or use epoch_ns",
 		a.names[position], sqlType)
 	return fmt.Sprintf("CASE WHEN epoch_ns(t) %% 1000 <> 0 THEN error(%s) ELSE %s(epoch_ns(t) // 1000) END", duck.Quote(message), build)
-}
-
-func rename(n *node, name string) {
-	if n.Names != nil {
-		n.Names = []string{name}
-	}
-	for _, operand := range n.operands() {
-		rename(operand, name)
-	}
 }
