@@ -1,0 +1,99 @@
+// Package flight serves a [fletching.Service] over Arrow Flight, and has a small client for it.
+// docs/flight.md describes each call.
+package flight
+
+import (
+	"context"
+	"net"
+	"time"
+
+	arrowflight "github.com/apache/arrow-go/v18/arrow/flight"
+	"github.com/hashicorp/go-hclog"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/encoding"
+	"google.golang.org/grpc/encoding/proto"
+	"google.golang.org/grpc/keepalive"
+
+	"fletching"
+	"fletching/feature"
+	"fletching/internal/parallel"
+)
+
+const (
+	defaultGrace = 10 * time.Second
+	// A client that is silent for pingAfter, and then for pingTimeout, has vanished.
+	pingAfter   = 30 * time.Second
+	pingTimeout = 30 * time.Second
+	// Fewer, larger writes save system calls; past this size the gain ends.
+	writeBufferBytes = 512 << 10
+	// There is room above the largest request, so that its own limit is the one reported.
+	maxReceiveBytes = 2 * feature.MaxRequestBytes
+)
+
+// Options adjust a server.
+type Options struct {
+	// Token, if set, is the bearer token that every call needs.
+	Token  string
+	Logger hclog.Logger
+	// Grace is how long running calls may take to finish once the server stops. Zero is 10 seconds.
+	Grace time.Duration
+}
+
+// Serve answers calls until ctx ends, and returns once all of them have stopped. It closes the listener.
+func Serve(ctx context.Context, listener net.Listener, service *fletching.Service, options Options) error {
+	if options.Logger == nil {
+		options.Logger = hclog.NewNullLogger()
+	}
+	if options.Grace == 0 {
+		options.Grace = defaultGrace
+	}
+	if err := CheckExposure(listener.Addr(), options.Token); err != nil {
+		listener.Close()
+		return err
+	}
+	server := grpc.NewServer(
+		grpc.ForceServerCodecV2(codec{encoding.GetCodecV2(proto.Name)}),
+		grpc.WriteBufferSize(writeBufferBytes),
+		grpc.MaxRecvMsgSize(maxReceiveBytes),
+		grpc.WaitForHandlers(true),
+		grpc.ConnectionTimeout(options.Grace),
+		grpc.KeepaliveParams(keepalive.ServerParameters{Time: pingAfter, Timeout: pingTimeout}),
+		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: time.Second, PermitWithoutStream: true}),
+		grpc.UnaryInterceptor(func(ctx context.Context, in any, _ *grpc.UnaryServerInfo, handle grpc.UnaryHandler) (out any, err error) {
+			err = options.guard(ctx, func() (err error) {
+				out, err = handle(ctx, in)
+				return err
+			})
+			return out, err
+		}),
+		grpc.StreamInterceptor(func(impl any, stream grpc.ServerStream, _ *grpc.StreamServerInfo, handle grpc.StreamHandler) error {
+			return options.guard(stream.Context(), func() error { return handle(impl, stream) })
+		}),
+	)
+	arrowflight.RegisterFlightServiceServer(server, &calls{service: service})
+
+	ended := make(chan error, 1)
+	go func() { ended <- server.Serve(listener) }()
+	var err error
+	select {
+	case err = <-ended:
+	case <-ctx.Done():
+	}
+	impatience := time.AfterFunc(options.Grace, server.Stop)
+	defer impatience.Stop()
+	server.GracefulStop()
+	return err
+}
+
+// guard surrounds every call: it checks the token, survives a panic, logs, and gives the error its status.
+func (o Options) guard(ctx context.Context, call func() error) error {
+	start := time.Now()
+	err := authenticate(ctx, o.Token)
+	if err == nil {
+		err = parallel.Safely(call)
+	}
+	result := statusOf(ctx, err)
+	method, _ := grpc.Method(ctx)
+	logCall(o.Logger, method, time.Since(start), result.Code(), err)
+	return result.Err()
+}

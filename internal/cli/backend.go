@@ -1,0 +1,119 @@
+package cli
+
+import (
+	"context"
+	"os"
+	"slices"
+
+	"github.com/hashicorp/go-hclog"
+	"github.com/spf13/pflag"
+
+	"fletching"
+	"fletching/config"
+	"fletching/flight"
+)
+
+// backend does a command's work: a server's client, or a service in this process.
+type backend interface {
+	Act(ctx context.Context, name string, body []byte) ([]byte, error)
+	Get(ctx context.Context, request []byte) (*flight.Result, error)
+	Close() error
+}
+
+// serviceFlags configure a service in this process.
+type serviceFlags struct {
+	data           []string
+	config, memory string
+	// inputs are the paths that the opened service reads.
+	inputs []string
+}
+
+func (f *serviceFlags) register(flags *pflag.FlagSet) {
+	flags.StringArrayVar(&f.data, "data", nil, "a file, or a folder of files, to use as sources (`PATH`; repeatable)")
+	flags.StringVar(&f.config, "config", "", "the configuration `FILE` (default ./"+config.FileName+" if it exists)")
+	flags.StringVar(&f.memory, "memory", "", "the memory budget, a `SIZE` such as 2GB or 512MiB")
+}
+
+// load lays the flags over the configuration file.
+func (f *serviceFlags) load() (settings config.Config, err error) {
+	if _, err := os.Stat(config.FileName); err == nil && f.config == "" {
+		f.config = config.FileName
+	}
+	if f.config != "" {
+		if settings, err = config.Load(f.config); err != nil {
+			return settings, err
+		}
+	}
+	if f.memory != "" {
+		if err := settings.Memory.UnmarshalText([]byte(f.memory)); err != nil {
+			return settings, usagef("--memory: %w", err)
+		}
+	}
+	if slices.Contains(f.data, "") {
+		return settings, usagef("--data is empty; give a path")
+	}
+	settings.Data = append(settings.Data, f.data...)
+	return settings, nil
+}
+
+func (f *serviceFlags) open(logger hclog.Logger) (*fletching.Service, error) {
+	settings, err := f.load()
+	if err != nil {
+		return nil, err
+	}
+	f.inputs = inputsOf(settings)
+	service, err := fletching.New(fletching.Options{Config: settings, Logger: logger})
+	if err == nil {
+		tuneCollector(service.Memory())
+	}
+	return service, err
+}
+
+// backendFlags choose between a server and a service in this process.
+type backendFlags struct {
+	serviceFlags
+	server string
+}
+
+func (f *backendFlags) register(flags *pflag.FlagSet) {
+	f.serviceFlags.register(flags)
+	flags.StringVar(&f.server, "server", "", "ask the server at this `URL`, such as grpc://127.0.0.1:8815")
+}
+
+func (f *backendFlags) connect() (backend, error) {
+	if f.server == "" {
+		service, err := f.open(newLogger(hclog.Warn))
+		return inProcess{service}, err
+	}
+	if len(f.data) > 0 || f.config != "" || f.memory != "" {
+		return nil, usagef("a server has its own data, so --server takes no --data, --config or --memory")
+	}
+	client, err := flight.NewClient(f.server, os.Getenv(flight.TokenVariable))
+	if err != nil {
+		return nil, usagef("--server: %w", err)
+	}
+	return client, nil
+}
+
+func newLogger(level hclog.Level) hclog.Logger {
+	return hclog.New(&hclog.LoggerOptions{Level: level, Output: os.Stderr})
+}
+
+type inProcess struct{ service *fletching.Service }
+
+func (p inProcess) Act(ctx context.Context, name string, body []byte) ([]byte, error) {
+	return flight.Act(ctx, p.service, name, body)
+}
+
+func (p inProcess) Get(ctx context.Context, body []byte) (*flight.Result, error) {
+	table, err := flight.Plan(ctx, p.service, body)
+	if err != nil {
+		return nil, err
+	}
+	return &flight.Result{Schema: table.Schema, Count: table.Count, Read: table.Read}, nil
+}
+
+func (p inProcess) Close() error {
+	p.service.Close()
+	return nil
+}
