@@ -26,7 +26,7 @@ type Prepared struct {
 	service    *Service
 	resolution *resolver.Resolution
 	report     resolver.Report
-	labels     []planner.Label
+	labels     []feature.Label
 
 	table    *Output
 	tableErr error
@@ -52,11 +52,8 @@ type Output struct {
 }
 
 func newPrepared(service *Service, resolution *resolver.Resolution, report resolver.Report) (*Prepared, error) {
-	p := &Prepared{service: service, resolution: resolution, report: report}
+	p := &Prepared{service: service, resolution: resolution, report: report, labels: report.Labels()}
 	p.groups = sync.OnceValues(p.planGroups)
-	for _, record := range report.Records {
-		p.labels = append(p.labels, planner.Label{Name: record.Feature, Group: record.Group, Requested: record.Requested, Columns: record.Columns})
-	}
 	var outputs []*Output
 	whole, err := resolution.Table()
 	if p.tableErr = err; err == nil {

@@ -133,7 +133,7 @@ func enabled(all []*feature.Group, lists config.Groups) ([]*feature.Group, error
 
 // Close frees what the service holds. No request may be running.
 func (s *Service) Close() {
-	s.runner.Budget.Close()
+	s.runner.Budget.Shelf().Clear()
 	s.parser.Close()
 	s.duck.Close()
 }

@@ -69,5 +69,5 @@ func (b *Budget) try(bytes int64) (release func(), freed <-chan struct{}) {
 	}, nil
 }
 
-// Close drops what is on the shelf.
-func (b *Budget) Close() { b.shelf.Clear() }
+// Shelf returns the place for finished work, which uses what runs leave free.
+func (b *Budget) Shelf() *Shelf { return &b.shelf }

@@ -47,7 +47,7 @@ func (r *Runner) Stream(plan *planner.Plan, settings Settings) feature.Stream {
 			run.env.Workers = min(run.env.Workers, settings.Parallelism)
 		}
 		if settings.Share {
-			run.env.Shared = &r.Budget.shelf
+			run.env.Shared = r.Budget.Shelf()
 		}
 		release, err := run.reserve(ctx, plan)
 		if err != nil {

@@ -35,6 +35,13 @@ type Origin struct {
 	Engines []string
 }
 
+// Label gives columns the name of the feature that they are.
+type Label struct {
+	Name, Group string
+	Requested   bool
+	Columns     []*Column
+}
+
 // Layout splits rows into partitions and orders each. A null key is a partition of its
 // own; nulls come last in either direction; ties, and all rows if Order is nil, keep row order.
 type Layout struct {

@@ -53,7 +53,9 @@ func (e *Error) Error() string {
 	text.WriteString(e.Message)
 	text.WriteString(didYouMean(e.Suggestions))
 	for _, miss := range e.NearMisses {
-		fmt.Fprintf(&text, "\n  %s (%s): %s", miss.Group, miss.Gate, miss.Reason)
+		if !strings.Contains(e.Message, miss.Reason) {
+			fmt.Fprintf(&text, "\n  %s (%s): %s", miss.Group, miss.Gate, miss.Reason)
+		}
 	}
 	return text.String()
 }

@@ -7,13 +7,6 @@ import (
 	"fletching/feature"
 )
 
-// Label gives columns the name of the feature that they are.
-type Label struct {
-	Name, Group string
-	Requested   bool
-	Columns     []*feature.Column
-}
-
 // Explanation is a plan as clients see it.
 type Explanation struct {
 	Steps []ExplainedStep `json:"steps"`
@@ -57,8 +50,8 @@ const (
 )
 
 // Explain describes plans in terms of the labelled features.
-func Explain(labels []Label, plans ...*Plan) Explanation {
-	e := explainer{labels: map[string][]Label{}, stages: map[*Step]int{}}
+func Explain(labels []feature.Label, plans ...*Plan) Explanation {
+	e := explainer{labels: map[string][]feature.Label{}, stages: map[*Step]int{}}
 	for _, label := range labels {
 		for _, c := range label.Columns {
 			// A filter only carries its columns, so they are named where they are computed.
@@ -78,7 +71,7 @@ func Explain(labels []Label, plans ...*Plan) Explanation {
 
 type explainer struct {
 	Explanation
-	labels map[string][]Label
+	labels map[string][]feature.Label
 	stages map[*Step]int
 	count  int
 }
@@ -141,7 +134,7 @@ func (e *explainer) byGroup(step *Step, shared ExplainedStep) []ExplainedStep {
 	return []ExplainedStep{shared}
 }
 
-func (s *ExplainedStep) list(label Label) {
+func (s *ExplainedStep) list(label feature.Label) {
 	if slices.Contains(s.Features, label.Name) {
 		return
 	}

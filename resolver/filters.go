@@ -38,7 +38,7 @@ func (s *session) matchFilters(roots []*node, sc scope) (selections []selection,
 		sc.home = used[0]
 	}
 	add := func(column string, conditions []feature.Condition, narrows bool) error {
-		if _, named := s.catalog.Features[column]; narrows && !named && narrow(s, used, column, conditions) {
+		if _, named := s.catalog.Features[column]; narrows && !named && s.narrow(used, column, conditions) {
 			return nil
 		}
 		sc.path = []string{"the filter"}
@@ -48,7 +48,7 @@ func (s *session) matchFilters(roots []*node, sc scope) (selections []selection,
 			return err
 		case n.column != "" && !slices.Contains(used, n.relation):
 			return feature.Errorf(feature.Invalid, "the filter on %q matches no requested feature: the column is in source %q", column, n.relation.label())
-		case n.column == "" || !narrows || !narrow(s, []*relation{n.relation}, n.column, conditions):
+		case n.column == "" || !narrows || !s.narrow([]*relation{n.relation}, n.column, conditions):
 			selections = append(selections, selection{n, conditions})
 		}
 		return nil
@@ -76,7 +76,7 @@ func (s *session) matchFilters(roots []*node, sc scope) (selections []selection,
 }
 
 // narrow adds the conditions to each of the relations that has the column, and reports whether any has.
-func narrow(s *session, relations []*relation, column string, conditions []feature.Condition) (found bool) {
+func (s *session) narrow(relations []*relation, column string, conditions []feature.Condition) (found bool) {
 	for _, r := range relations {
 		if r.open(s.ctx) == nil && r.index[column] {
 			found, r.needed = true, append(r.needed, column)

@@ -150,6 +150,9 @@ func (s *session) choose(candidates []*candidate, spec feature.Spec, sc scope) (
 	})
 	switch len(survivors) {
 	case 0:
+		if len(candidates) == 1 && none.Code == feature.Invalid {
+			none.Message = refusal(none.NearMisses[0])
+		}
 		return nil, none
 	case 1:
 		return survivors[0], nil
@@ -170,6 +173,9 @@ func (s *session) pass(c *candidate, spec feature.Spec, sc scope) (string, error
 	}
 	return "", nil
 }
+
+// refusal leads with the reason, for when the name is right and only one group is in question.
+func refusal(miss feature.NearMiss) string { return fmt.Sprintf("%s (group %s)", miss.Reason, miss.Group) }
 
 func severalGroups(domains map[string]string) *feature.Error {
 	names := slices.Sorted(maps.Keys(domains))

@@ -79,9 +79,10 @@ func (g *group) option(name string) *feature.Option {
 
 func (g *group) domain() string { return cmp.Or(g.Domain, feature.DefaultDomain) }
 
-// answersTo reports whether a group without forms makes the named feature.
+// answersTo reports whether a group without forms makes the named feature. Its prefix claims no chain.
 func (g *group) answersTo(name string) bool {
-	return len(g.forms) == 0 && (slices.Contains(g.Names, name) || name == g.Name || strings.HasPrefix(name, g.Name+"_"))
+	prefixed := strings.HasPrefix(name, g.Name+"_") && !strings.Contains(name[len(g.Name):], "__")
+	return len(g.forms) == 0 && (slices.Contains(g.Names, name) || name == g.Name || prefixed)
 }
 
 // spelling is a group that an operation fits, with the options that it spells or why they are wrong.

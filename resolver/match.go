@@ -65,8 +65,8 @@ type scope struct {
 	trial *bool
 	// path names the features that are being matched around this one.
 	path []string
-	// defining names the definitions among them.
-	defining []string
+	// defining names the definitions among them, and referring the options that led here.
+	defining, referring []string
 }
 
 // in returns the scope narrowed to one relation.
@@ -123,7 +123,7 @@ func (s *session) admit(spec feature.Spec, sc scope) error {
 			Message: "its name is longer than the limit of " + strconv.Itoa(MaxNameLength) + " bytes",
 		}
 	case len(sc.path) > MaxDepth:
-		return feature.Errorf(feature.Exhausted, "it stands more than %d features deep; shorten the chain, or see whether an option names a feature that needs that option", MaxDepth)
+		return feature.Errorf(feature.Exhausted, "it stands more than %d features deep; shorten the chain", MaxDepth)
 	case s.nodes > maxNodes:
 		return feature.Errorf(feature.Exhausted, "the request needs more than %d features in all; split it", maxNodes)
 	case spec.Engine != "" && !slices.Contains(s.engines, spec.Engine):
@@ -373,17 +373,15 @@ func (s *session) matchGroup(candidates []*candidate, spec feature.Spec, sc scop
 		return nil, err
 	}
 	if err := parallel.Safely(func() error { return s.complete(c, n.relation) }); err != nil {
-		return nil, &feature.Error{
-			Code: feature.Invalid, Message: "no feature group serves it" + conditions(spec, sc),
-			NearMisses: []feature.NearMiss{{Group: c.group.Name, Gate: "criteria", Reason: err.Error()}},
-		}
+		miss := feature.NearMiss{Group: c.group.Name, Gate: "criteria", Reason: err.Error()}
+		return nil, &feature.Error{Code: feature.Invalid, Message: refusal(miss), NearMisses: []feature.NearMiss{miss}}
 	}
 	if sc.settings, sc.domain = nil, ""; n.relation != nil {
 		sc = sc.choose(n.relation)
 	}
 	for _, option := range c.group.Options {
 		for _, referred := range referredTo(option.Kind, c.options[option.Name]) {
-			reference, err := s.match(referred, sc)
+			reference, err := s.matchReference(option.Name, referred, sc)
 			if err != nil {
 				return nil, err
 			}
@@ -391,6 +389,16 @@ func (s *session) matchGroup(candidates []*candidate, spec feature.Spec, sc scop
 		}
 	}
 	return n, nil
+}
+
+func (s *session) matchReference(option string, spec feature.Spec, sc scope) (*node, error) {
+	reference := option + "=" + spec.Name + spec.Expr
+	if slices.Contains(sc.referring, reference) {
+		return nil, feature.Errorf(feature.Invalid,
+			"option %s names a feature that takes the same option in turn; define that feature with options of its own", option)
+	}
+	sc.referring = append(slices.Clip(sc.referring), reference)
+	return s.match(spec, sc)
 }
 
 // referredTo returns the features that an option's value names.

@@ -130,3 +130,12 @@ func (r *resolving) forget(n int) {
 	r.records = r.records[:n]
 	maps.DeleteFunc(r.recorded, func(_ string, at int) bool { return at >= n })
 }
+
+// Labels names the columns of the records, for explaining a plan.
+func (r Report) Labels() []feature.Label {
+	labels := make([]feature.Label, len(r.Records))
+	for i, record := range r.Records {
+		labels[i] = feature.Label{Name: record.Feature, Group: record.Group, Requested: record.Requested, Columns: record.Columns}
+	}
+	return labels
+}

@@ -57,11 +57,16 @@ func (s *session) serving(spec feature.Spec, sc scope) []*group {
 }
 
 func (s *session) unknownName(name string, spec feature.Spec, sc scope) error {
-	if at := slices.Index(sc.path, name); at >= 0 && at < len(sc.path)-1 && slices.Contains(sc.defining, name) && !s.onlyRenames(sc.path[at:]) {
-		return feature.Errorf(feature.Invalid, "it is defined by itself: %s", strings.Join(slices.Compact(slices.Clone(sc.path[at:])), " → "))
+	if at := slices.Index(sc.path, name); at >= 0 && slices.Contains(sc.defining, name) {
+		if cycle := slices.Compact(slices.Clone(sc.path[at:])); len(cycle) > 1 {
+			return feature.Errorf(feature.Invalid, "it is defined by itself: %s", strings.Join(cycle, " → "))
+		}
 	}
 	fault := feature.Errorf(feature.NotFound, "no source has this column, and no feature group makes it%s", conditions(spec, sc))
 	searched := s.searched(sc)
+	if len(searched) > 0 && len(searched) < len(s.relations) {
+		fault.Message = fmt.Sprintf("it is not a column of %s, and no feature group makes it%s", feature.List(labels(searched)), conditions(spec, sc))
+	}
 	var broken, lacking []feature.NearMiss
 	for _, r := range searched {
 		miss := feature.NearMiss{Group: SourceGroup, Gate: "criteria", Reason: fmt.Sprintf("%q (%s) lacks the column", r.label(), r.Format)}
@@ -93,11 +98,6 @@ func (s *session) unknownName(name string, spec feature.Spec, sc scope) error {
 	fault.Suggestions = append(s.withDoubleUnderscore(name, known), feature.Similar(name, known)...)
 	fault.Suggestions = fault.Suggestions[:min(len(fault.Suggestions), 5)]
 	return fault
-}
-
-// onlyRenames reports whether a path stays on one name, as when a definition is entered.
-func (s *session) onlyRenames(path []string) bool {
-	return len(slices.Compact(slices.Clone(path))) == 1
 }
 
 // withDoubleUnderscore mends a chain that was typed with one underscore.
