@@ -93,7 +93,7 @@ func terminalWidth(out io.Writer) int {
 
 // printableLines escapes the control characters, other than line ends, that names from files can hold.
 func printableLines(text string) string {
-	lines := strings.Split(text, "\n")
+	lines := strings.Split(strings.ReplaceAll(text, "\t", "  "), "\n")
 	for i, line := range lines {
 		lines[i] = tabular.Printable(line)
 	}

@@ -3,10 +3,13 @@ package tabular
 import (
 	"bytes"
 	"context"
+	"encoding/base64"
 	"encoding/binary"
 	"io"
 
 	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+	"github.com/apache/arrow-go/v18/arrow/flight"
 	"github.com/apache/arrow-go/v18/arrow/memory"
 	"github.com/apache/arrow-go/v18/parquet"
 	"github.com/apache/arrow-go/v18/parquet/compress"
@@ -28,11 +31,18 @@ const (
 // group is encoded as a file of its own, and their pages are joined under one footer.
 func Parquet(ctx context.Context, out io.Writer, schema *arrow.Schema, rows feature.Stream) error {
 	mem := &buffers.Pool{}
-	encode := func(batch arrow.RecordBatch) (parquetPart, error) { return encodeParquet(mem, schema, batch) }
+	stored := withoutDurations(schema)
+	encode := func(batch arrow.RecordBatch) (parquetPart, error) { return encodeParquet(mem, stored, batch) }
 	whole, err := encode(nil)
 	if err != nil {
 		return feature.Errorf(feature.Invalid, "Parquet cannot hold this result (%v); write it as Arrow", err)
 	}
+	// Readers take time zones and durations from here.
+	pairs := whole.footer.KeyValueMetadata()
+	if err := pairs.Append("ARROW:schema", base64.StdEncoding.EncodeToString(flight.SerializeSchema(schema, mem))); err != nil {
+		return err
+	}
+	whole.footer.FileMetaData.KeyValueMetadata = pairs
 	if _, err := io.WriteString(out, parquetMagic); err != nil {
 		return err
 	}
@@ -58,6 +68,30 @@ func Parquet(ctx context.Context, out io.Writer, schema *arrow.Schema, rows feat
 	return err
 }
 
+// withoutDurations makes integers of durations, for which Parquet has no type.
+func withoutDurations(schema *arrow.Schema) *arrow.Schema {
+	fields := schema.Fields()
+	for i, field := range fields {
+		if field.Type.ID() == arrow.DURATION {
+			fields[i].Type = feature.Int64
+		}
+	}
+	return arrow.NewSchema(fields, nil)
+}
+
+func retyped(batch arrow.RecordBatch, schema *arrow.Schema) arrow.RecordBatch {
+	columns := make([]arrow.Array, batch.NumCols())
+	defer batches.Release(columns)
+	for i, values := range batch.Columns() {
+		if columns[i] = values; values.DataType().ID() == arrow.DURATION {
+			columns[i] = batches.Retype(values, feature.Int64)
+		} else {
+			values.Retain()
+		}
+	}
+	return array.NewRecordBatch(schema, columns, batch.NumRows())
+}
+
 // parquetPart is a Parquet file taken apart.
 type parquetPart struct {
 	pages  []byte
@@ -75,11 +109,11 @@ func encodeParquet(mem memory.Allocator, schema *arrow.Schema, batch arrow.Recor
 		}
 	}
 	var file bytes.Buffer
-	// The stored Arrow schema keeps time zones and units.
-	arrowOptions := pqarrow.NewArrowWriterProperties(pqarrow.WithAllocator(mem), pqarrow.WithStoreSchema())
+	arrowOptions := pqarrow.NewArrowWriterProperties(pqarrow.WithAllocator(mem))
 	writer, err := pqarrow.NewFileWriter(schema, &file, parquet.NewWriterProperties(options...), arrowOptions)
 	if err == nil && batch != nil {
-		err = writer.Write(batch)
+		file.Grow(int(batch.NumRows() * batch.NumCols() * 8))
+		err = batches.Emit(retyped(batch, schema), writer.Write)
 	}
 	if err == nil {
 		err = writer.Close()
