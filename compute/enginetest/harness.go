@@ -31,7 +31,7 @@ type Harness struct {
 }
 
 // New returns a harness that lasts as long as the test.
-func New(t *testing.T) *Harness {
+func New(t testing.TB) *Harness {
 	pool, mem := new(duck.Pool), memory.NewCheckedAllocator(memory.DefaultAllocator)
 	t.Cleanup(func() {
 		pool.Close()
@@ -98,7 +98,7 @@ func Difference(a, b arrow.Array, tolerance float64) string {
 func same(a, b arrow.Array, i int, tolerance float64) bool {
 	if floats, ok := a.(*array.Float64); ok && a.IsValid(i) && b.IsValid(i) {
 		x, y := floats.Value(i), b.(*array.Float64).Value(i)
-		return x == y || math.IsNaN(x) && math.IsNaN(y) || math.Abs(x-y) <= tolerance*(1+min(math.Abs(x), math.Abs(y)))
+		return x == y || math.IsNaN(x) && math.IsNaN(y) || math.Abs(x-y) <= tolerance*(1+min(math.Abs(x), math.Abs(y), math.MaxFloat64))
 	}
 	return array.SliceApproxEqual(a, int64(i), int64(i+1), b, int64(i), int64(i+1), array.WithNaNsEqual(true), array.WithAbsTolerance(0))
 }
