@@ -59,6 +59,18 @@ func (f File) Open() (*os.File, error) {
 	return opened, nil
 }
 
+// Holds reports whether the file has some bytes at an offset.
+func (f File) Holds(offset int64, mark string) bool {
+	opened, err := f.Open()
+	if err != nil {
+		return false
+	}
+	defer opened.Close()
+	found := make([]byte, len(mark))
+	_, err = opened.ReadAt(found, offset)
+	return err == nil && string(found) == mark
+}
+
 // Changed reports that a file is no longer the version that was opened.
 func Changed(path string) error {
 	return feature.Errorf(feature.Changed, "%s changed after the request was planned; send the request again", Short(path))

@@ -1,6 +1,7 @@
 package connectors
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"maps"
@@ -191,7 +192,7 @@ func (t *table) Scan(mem memory.Allocator, columns []string) feature.Stream {
 		if err != nil {
 			return err
 		}
-		return Verify(t.files)
+		return cmp.Or(ctx.Err(), Verify(t.files))
 	}
 }
 

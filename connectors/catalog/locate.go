@@ -32,10 +32,14 @@ func (c *Catalog) locate(spec connectors.Spec) (at connectors.Location, err erro
 	case err == nil:
 		at.Root = spec.Path
 		at.Paths, err = walk(spec.Path, maxDepth)
-		at.Paths = c.dataAmong(at.Paths, spec.Format != "")
+		at.Paths = c.dataAmong(at.Paths, spec.Format, spec.Format != "")
+		if _, err := os.Stat(filepath.Join(spec.Path, "_delta_log")); err == nil {
+			return at, feature.Errorf(feature.BadData, "%s is a Delta table, whose files can hold deleted rows; export it as Parquet", connectors.Short(spec.Path))
+		}
 	case isGlob(spec.Path):
-		at.Root, at.Paths, err = glob(spec.Path)
-		at.Paths = c.dataAmong(at.Paths, true)
+		if at.Root, at.Paths, err = glob(spec.Path); spec.Format == "" {
+			at.Paths = c.dataAmong(at.Paths, "", true)
+		}
 	}
 	if err != nil {
 		return at, connectors.Blame(spec.Path, err)
@@ -50,11 +54,20 @@ func (c *Catalog) locate(spec connectors.Spec) (at connectors.Location, err erro
 	return at, err
 }
 
-// dataAmong keeps the files with a known suffix. Where there is none, it keeps all if orAll is set.
-func (c *Catalog) dataAmong(paths []string, orAll bool) []string {
+// unpacked drops the suffix of a compressed file.
+func unpacked(path string) string {
+	if suffix := filepath.Ext(path); slices.Contains([]string{".gz", ".zst", ".bz2", ".xz", ".zip"}, strings.ToLower(suffix)) {
+		return strings.TrimSuffix(path, suffix)
+	}
+	return path
+}
+
+// dataAmong keeps the files with the suffix of the named format, or of any. Compressed ones
+// are kept too, to be refused rather than missed. Where none fits, orAll keeps them all.
+func (c *Catalog) dataAmong(paths []string, name string, orAll bool) []string {
 	known := slices.DeleteFunc(slices.Clone(paths), func(path string) bool {
-		_, found := c.formats.BySuffix(path)
-		return !found
+		format, found := c.formats.BySuffix(unpacked(path))
+		return !found || name != "" && !strings.EqualFold(format.Name, name)
 	})
 	if len(known) == 0 && orAll {
 		return paths
@@ -63,15 +76,17 @@ func (c *Catalog) dataAmong(paths []string, orAll bool) []string {
 }
 
 func (c *Catalog) formatOf(at connectors.Location) (connectors.Format, error) {
-	first, found := c.formats.BySuffix(at.Paths[0])
-	if !found {
-		return first, feature.Errorf(feature.Invalid, "the suffix of %s names no format; declare it as a source with a format, one of %s",
-			connectors.Short(at.Paths[0]), feature.List(c.formats.Names()))
-	}
-	for _, path := range at.Paths[1:] {
-		if other, _ := c.formats.BySuffix(path); other.Name != first.Name {
+	first, _ := c.formats.BySuffix(at.Paths[0])
+	for _, path := range at.Paths {
+		switch format, found := c.formats.BySuffix(path); {
+		case !found && unpacked(path) != path:
+			return first, feature.Errorf(feature.Invalid, "%s is compressed; unpack it first", connectors.Short(path))
+		case !found:
+			return first, feature.Errorf(feature.Invalid, "the suffix of %s names no format; declare it as a source with a format, one of %s",
+				connectors.Short(path), feature.List(c.formats.Names()))
+		case format.Name != first.Name:
 			return first, feature.Errorf(feature.BadData, "%s holds both %s and %s files; name those of one source with a glob, such as *%s",
-				connectors.Short(at.Spec.Path), first.Name, other.Name, filepath.Ext(at.Paths[0]))
+				connectors.Short(at.Spec.Path), first.Name, format.Name, filepath.Ext(at.Paths[0]))
 		}
 	}
 	return first, nil

@@ -190,7 +190,8 @@ func titles(records []record) int {
 		return header
 	}
 	if slices.ContainsFunc(above, func(r record) bool {
-		return r.filled > 1 && (len(r.fields) != width || 2*r.filled > width) && !strings.HasPrefix(r.fields[0], "#")
+		sparse := r.filled == 1 || len(r.fields) == width && 2*r.filled <= width
+		return r.fields[0] == "" || !sparse && !strings.HasPrefix(r.fields[0], "#")
 	}) {
 		return 0
 	}

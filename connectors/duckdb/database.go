@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"syscall"
 
 	"fletching/connectors"
 	"fletching/connectors/internal/memo"
@@ -24,17 +25,7 @@ func IsDatabase(path string) bool {
 		return suffix == ".duckdb" || suffix == ".ddb"
 	}
 	file, err := connectors.Stat(path)
-	if err != nil {
-		return false
-	}
-	opened, err := os.Open(file.Path)
-	if err != nil {
-		return false
-	}
-	defer opened.Close()
-	magic := make([]byte, 4)
-	_, err = opened.ReadAt(magic, 8)
-	return err == nil && string(magic) == "DUCK"
+	return err == nil && file.Holds(8, "DUCK")
 }
 
 // Databases makes connections, and remembers their tables while the files stay the same.
@@ -133,17 +124,34 @@ func (c *Connection) explain(err error) error {
 	name, detail := connectors.Short(c.name()), connectors.Clip(fault.Message)
 	switch {
 	case strings.Contains(fault.Message, "lock on file"):
-		return feature.Errorf(feature.Denied, "%s is locked by a program that has it open for writing; close it there and try again", name)
+		return c.locked()
 	case strings.Contains(fault.Message, "Permission denied"):
 		return connectors.Blame(c.path, os.ErrPermission)
 	case fault.Kind == "Permission":
 		return feature.Errorf(feature.Denied, "a view or query on %s reads outside the database (%s); declare that file as a source instead", name, detail)
+	case strings.Contains(detail, "to DECIMAL(38,0)"):
+		return feature.Errorf(feature.Overflow, "%s holds an integer of more than 38 digits (%s); cast it to VARCHAR in a view", name, detail)
 	case fault.Kind == "Out of Memory":
 		return feature.Errorf(feature.Exhausted, "reading %s needs more than %d MiB; store the view's result as a table", name, memoryLimit>>20)
 	case fault.Kind == "IO" || fault.Kind == "Serialization":
 		return connectors.Blame(c.path, errors.New(detail))
 	}
 	return feature.Errorf(feature.BadData, "cannot read from %s: %s", name, detail)
+}
+
+func (c *Connection) locked() error {
+	return feature.Errorf(feature.Denied, "%s is locked by a program that has it open for writing; close it there and try again", connectors.Short(c.path))
+}
+
+// hasWriter is far cheaper than an attempt to attach, which every request would otherwise make while the lock lasts.
+func (c *Connection) hasWriter() bool {
+	file, err := os.Open(c.path)
+	if err != nil {
+		return false
+	}
+	defer file.Close()
+	lock := syscall.Flock_t{Type: syscall.F_RDLCK}
+	return syscall.FcntlFlock(file.Fd(), syscall.F_GETLK, &lock) == nil && lock.Type != syscall.F_UNLCK
 }
 
 func (c *Connection) name() string {

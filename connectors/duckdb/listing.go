@@ -18,6 +18,9 @@ func (c *Connection) relations(ctx context.Context) ([]*relation, error) {
 		return nil, c.err
 	}
 	return c.databases.listings.Get(ctx, c.path, c.identity(""), func() (found []*relation, err error) {
+		if c.hasWriter() {
+			return nil, c.locked()
+		}
 		err = c.use(ctx, duck.Config{}, func(db *duck.Database) error {
 			rows, err := db.Texts(ctx, listRelations)
 			if err != nil {

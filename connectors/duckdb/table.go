@@ -22,7 +22,7 @@ type relation struct {
 	name string
 	// from is a subquery, whose columns go by position.
 	from string
-	// stored tables keep their order on any number of threads.
+	// stored tables keep their order whichever columns are read.
 	stored bool
 	err    error
 
@@ -153,10 +153,11 @@ func (t table) Scan(mem memory.Allocator, columns []string) feature.Stream {
 		if err != nil {
 			return err
 		}
-		// A join or an aggregate has a fixed order only if it is the same statement each time, on one thread.
-		config, selects, types := duck.Config{Threads: 1, Spill: true}, t.selects, make([]arrow.DataType, len(columns))
+		// A join or an aggregate has a fixed order only if it is the same statement each
+		// time, on one thread. A stored table would be streamed on one anyway.
+		config, selects, types := duck.Config{Threads: 1, Spill: !t.stored}, t.selects, make([]arrow.DataType, len(columns))
 		if t.stored {
-			config, selects = duck.Config{}, nil
+			selects = nil
 		}
 		for i, p := range places {
 			if types[i] = t.types[p]; t.stored {

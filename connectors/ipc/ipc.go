@@ -48,16 +48,16 @@ func open(file connectors.File) (connectors.Part, error) {
 	defer opened.Close()
 	p := &part{file: file, records: -1}
 	switch options := p.options(memory.DefaultAllocator); {
-	case holds(opened, 0, "ARROW1"):
+	case file.Holds(0, "ARROW1"):
 		reader, err := ipc.NewFileReader(opened, options...)
 		if err != nil {
 			return nil, err
 		}
 		defer reader.Close()
 		p.schema, p.records = reader.Schema(), reader.NumRecords()
-	case holds(opened, 0, "FEA1"):
+	case file.Holds(0, "FEA1"):
 		return nil, feature.Errorf(feature.BadData, "%s is Feather version 1; write it again as version 2", connectors.Short(file.Path))
-	case !holds(opened, file.Size()-8, "\xff\xff\xff\xff\x00\x00\x00\x00"):
+	case !file.Holds(file.Size()-8, "\xff\xff\xff\xff\x00\x00\x00\x00"):
 		// Without this a stream that was cut between two batches would look complete.
 		return nil, errors.New("it lacks the mark that ends an Arrow stream")
 	default:
@@ -69,12 +69,6 @@ func open(file connectors.File) (connectors.Part, error) {
 		p.schema = reader.Schema()
 	}
 	return p, nil
-}
-
-func holds(file *os.File, offset int64, mark string) bool {
-	found := make([]byte, len(mark))
-	_, err := file.ReadAt(found, offset)
-	return err == nil && string(found) == mark
 }
 
 func (p *part) options(mem memory.Allocator) []ipc.Option {

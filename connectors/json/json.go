@@ -34,6 +34,10 @@ func Format(pool *duck.Pool) connectors.Format {
 			reader := &text.Reader{Files: text.Files{Pool: pool, Explain: explain}, Spec: spec, Nested: nested}
 			for _, source := range files {
 				file := text.File{File: source, Encoding: spec.Encoding}
+				if file.Encoding == "" && file.Holds(0, text.ByteOrderMark) {
+					// DuckDB refuses the mark, which decoding drops.
+					file.Encoding = "utf-8"
+				}
 				framing, err := framingOf(file)
 				if err != nil {
 					return nil, err
@@ -42,7 +46,7 @@ func Format(pool *duck.Pool) connectors.Format {
 					text.Paths, framing, maxObject)
 				reader.All, reader.Layouts = append(reader.All, file), append(reader.Layouts, text.Layout{From: from})
 			}
-			return reader.Start(), reader.Use(ctx, func(s text.Session) (err error) {
+			return reader.Start(), reader.Use(ctx, 0, func(s text.Session) (err error) {
 				for i := 0; i < len(files) && err == nil; i++ {
 					err = findKeys(ctx, s, s.Paths[i], files[i].Path, &reader.Layouts[i])
 				}

@@ -82,15 +82,15 @@ func validText(values *array.String) bool {
 }
 
 func cast(mem memory.Allocator, values arrow.Array, to arrow.DataType) (arrow.Array, error) {
-	switch from := values.DataType().ID(); {
-	case from == arrow.DECIMAL32, from == arrow.DECIMAL64, from == arrow.STRING && !compute.CanCast(feature.Text, to):
+	from := values.DataType().ID()
+	smallDecimal, toText := from == arrow.DECIMAL32 || from == arrow.DECIMAL64, to.ID() == arrow.STRING && !arrow.IsBaseBinary(from)
+	if smallDecimal || toText || from == arrow.STRING && !compute.CanCast(feature.Text, to) {
 		return parse(mem, values, to)
-	default:
-		return compute.CastArray(compute.WithAllocator(context.Background(), mem), values, compute.SafeCastOptions(to))
 	}
+	return compute.CastArray(compute.WithAllocator(context.Background(), mem), values, compute.SafeCastOptions(to))
 }
 
-// parse goes through text, for the casts that the library lacks.
+// parse goes through text, for the casts that the library lacks or leaks memory in.
 func parse(mem memory.Allocator, values arrow.Array, to arrow.DataType) (arrow.Array, error) {
 	builder := array.NewBuilder(mem, to)
 	defer builder.Release()

@@ -105,7 +105,7 @@ func commonEvidence(v string, tokens bool, rare string) string {
 		null = v + " IN " + nullTokens
 	}
 	const number, anyOrder = bare | plain | grouped | amount | unspaced | exact, bare | canonical | iso | yearFirst | dayFirst | monthFirst | namedMonth
-	isoShape := v + " LIKE '____-__-__%' AND "
+	isoShape := "strlen(" + v + ") >= 10 AND "
 	isoDetail := func(zone Evidence) string {
 		return "CASE WHEN " + instant(v) + " IS NULL THEN 0 ELSE " + either(always(anyOrder|zone), when("strlen("+v+") = 10", noTime),
 			when("NOT contains("+v+", '.')", noFraction), when(v+" BETWEEN '1678' AND '2262'", modern)) + " END"
@@ -114,7 +114,7 @@ func commonEvidence(v string, tokens bool, rare string) string {
 		" WHEN " + isoShape + matches(v, isoForm+"("+isoTimeForm+")?") + " THEN " + isoDetail(naive) +
 		" WHEN " + isoShape + matches(v, isoForm+isoTimeForm+"(Z| UTC|"+offsetForm+")") + " THEN " + isoDetail(zoned) +
 		" WHEN contains(" + v + ", '.') AND " + matches(v, `-?(0|[1-9]\d{0,14})\.\d+`) + " THEN " +
-		either(always(number|noComma), when(v+" LIKE '%.___' AND "+matches(v, `-?[1-9]\d?\d?\..*`), comma)) +
+		either(always(number|noComma), when("strlen("+v+") - instr("+v+", '.') = 3 AND "+matches(v, `-?[1-9]\d?\d?\..*`), comma)) +
 		" WHEN " + matches(v, `-?(0|[1-9]\d{0,14})`) + " THEN " +
 		either(always(number|comma|noPoint|noComma), when(v+" IN ('0', '1')", boolean)) +
 		" WHEN " + null + " THEN NULL" +
@@ -159,51 +159,4 @@ func numberEvidence(t string) string {
 		when("NOT "+matches(t, codeForm)+" AND "+inRange, amount),
 		when("NOT "+integer+" OR try_cast("+double+" AS HUGEINT) = try_cast("+t+" AS HUGEINT)", exact),
 		when(t+" IN ('0', '1')", boolean))
-}
-
-func dateEvidence(t string) string {
-	terms := []string{
-		when("NOT contains("+t+", ':')", noTime),
-		when("NOT "+matches(t, `.*:\d\d\.\d.*`), noFraction),
-		fmt.Sprintf("CASE WHEN %s THEN %d ELSE %d END", matches(t, `.*:[\d.]+`+zoneForm), zoned, naive),
-		when(matches(t, `([^:]*\D)?(1[7-9]|2[01])\d\d(\D.*)?`), modern),
-	}
-	for _, order := range dateOrders {
-		terms = append(terms, when(matches(t, "("+isoForm+"|"+order.form+")"+anyTimeForm)+" AND "+instant(order.toISO(t))+" IS NOT NULL", order.evidence))
-	}
-	const shortOrders = `['%d/%m/%y', '%m/%d/%y', '%y/%m/%d']`
-	short := "try_strptime(translate(regexp_extract(" + t + `, '^[\d/.-]+'), '.-', '//'), ` + shortOrders + ") IS NOT NULL"
-	return either(append(terms, when(matches(t, "("+shortForm+")"+anyTimeForm)+" AND "+short, shortYear))...)
-}
-
-// instant is SQL that is null unless ISO text names a day and time that exist.
-func instant(text string) string { return "try_cast(" + text + " AS TIMESTAMP)" }
-
-// dateOrder is a way to spell dates.
-type dateOrder struct {
-	evidence Evidence
-	form     string
-	// date rewrites the date at the start of some text as year-month-day.
-	date func(t string) string
-}
-
-var dateOrders = []dateOrder{
-	{iso, isoForm, func(t string) string { return t }},
-	{yearFirst, `\d{4}[/.-]\d\d?[/.-]\d\d?`, reorder(`^(\d{4})\D(\d+)\D(\d+),?`, `\1-\2-\3`)},
-	{dayFirst, `\d\d?[/.-]\d\d?[/.-]\d{4}`, reorder(`^(\d\d?)\D(\d\d?)\D(\d{4}),?`, `\3-\2-\1`)},
-	{monthFirst, `\d\d?[/.-]\d\d?[/.-]\d{4}`, reorder(`^(\d\d?)\D(\d\d?)\D(\d{4}),?`, `\3-\1-\2`)},
-	{namedMonth, namedForm, func(t string) string {
-		date := "translate(regexp_extract(" + t + ", '^(" + namedForm + ")'), '-,', ' ')"
-		return "coalesce(try_strptime(" + date + ", ['%d %b %Y', '%d %B %Y', '%b %d %Y', '%B %d %Y'])::DATE::VARCHAR, '') || regexp_replace(" + t + ", '^(" + namedForm + "),?', '')"
-	}},
-}
-
-func reorder(pattern, replacement string) func(string) string {
-	return func(t string) string { return "regexp_replace(" + t + ", '" + pattern + "', '" + replacement + "')" }
-}
-
-// toISO rewrites a date and its time as text that DuckDB casts.
-func (o dateOrder) toISO(t string) string {
-	twelveHours := "try_strptime(regexp_replace(" + o.date(t) + `, ' ?(..)$', ' \1'), ['%Y-%m-%d %I:%M:%S %p', '%Y-%m-%d %I:%M %p', '%Y-%m-%d %I:%M:%S.%f %p'])::VARCHAR`
-	return "CASE WHEN " + t + " ILIKE '%m' THEN " + twelveHours + " ELSE replace(replace(" + o.date(t) + ", ' +', '+'), ' -', '-') END"
 }

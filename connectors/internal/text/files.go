@@ -24,6 +24,9 @@ import (
 // memoryLimit is what DuckDB may hold for each thread, and once more.
 const memoryLimit = 256 << 20
 
+// ByteOrderMark starts the UTF-8 files of some Windows programs.
+const ByteOrderMark = "\ufeff"
+
 // File is a file of text.
 type File struct {
 	connectors.File
@@ -52,11 +55,11 @@ func (f File) Read(use func(io.Reader) error) error {
 		return connectors.Blame(f.Path, err)
 	}
 	defer opened.Close()
-	mark := make([]byte, 3)
-	if n, _ := opened.ReadAt(mark, 0); string(mark[:n]) != "\ufeff" {
-		mark = nil
+	var start int64
+	if f.Holds(0, ByteOrderMark) {
+		start = int64(len(ByteOrderMark))
 	}
-	return connectors.Blame(f.Path, use(transform.NewReader(io.NewSectionReader(opened, int64(len(mark)), f.Size()), decoder)))
+	return connectors.Blame(f.Path, use(transform.NewReader(io.NewSectionReader(opened, start, f.Size()), decoder)))
 }
 
 // NotUTF8 reports text in another encoding.
@@ -106,13 +109,13 @@ type Files struct {
 	Explain func(path, message string) error
 }
 
-// Use runs work in a new session, and explains DuckDB's errors.
-func (f Files) Use(ctx context.Context, work func(Session) error) error {
+// Use runs work in a new session, and explains DuckDB's errors. With 0 threads it has one for each core.
+func (f Files) Use(ctx context.Context, threads int, work func(Session) error) error {
 	paths := make([]string, len(f.All))
 	for i, file := range f.All {
 		paths[i] = file.Path
 	}
-	config := duck.Config{Files: paths, Spill: slices.ContainsFunc(f.All, File.needsStaging)}
+	config := duck.Config{Files: paths, Threads: threads, Spill: slices.ContainsFunc(f.All, File.needsStaging)}
 	config.Memory = memoryLimit * int64(1+runtime.GOMAXPROCS(0))
 	db, err := f.Pool.Open(ctx, config)
 	if err != nil {

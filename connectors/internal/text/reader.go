@@ -160,13 +160,13 @@ func (r *Reader) describe(ctx context.Context, names []string) (summary connecto
 
 func (r *Reader) learn(ctx context.Context, names []string) error {
 	survey := func(s Session) error { return r.survey(ctx, s, names) }
-	err := r.Use(ctx, survey)
+	err := r.Use(ctx, 0, survey)
 	// No scan is under way before the rows are counted.
 	if errors.Is(err, ErrUntidy) && r.fileRows == nil {
 		for i := range r.All {
 			r.All[i].Untidy = true
 		}
-		err = r.Use(ctx, survey)
+		err = r.Use(ctx, 0, survey)
 	}
 	if fault, ok := errors.AsType[*feature.Error](err); ok {
 		return fault
@@ -184,16 +184,24 @@ func (r *Reader) Scan(mem memory.Allocator, names []string, types []arrow.DataTy
 		if len(names) == 0 || summary.Rows == 0 {
 			return connectors.Blank(summary.Rows)(ctx, emit)
 		}
-		values, places := make([]string, len(names)), make([]int, len(names))
+		values, places, bytes := make([]string, len(names)), make([]int, len(names)), int64(0)
 		for i, c := range columns {
+			bytes += summary.Bytes[i]
 			values[i], places[i] = c.value("v"+strconv.Itoa(i)), i
 			if c.dataType.ID() == arrow.NULL {
 				places[i] = -1
 			}
 		}
-		return r.Use(ctx, func(s Session) error {
-			rows := s.Query(mem, "SELECT "+strings.Join(values, ", ")+" FROM "+r.cells(s, names))
+		threads, query := 1, (*duck.Conn).Query
+		if bytes <= maxHeld {
+			threads, query = 0, (*duck.Conn).QueryWhole
+		}
+		return r.Use(ctx, threads, func(s Session) error {
+			rows := query(s.Conn, mem, "SELECT "+strings.Join(values, ", ")+" FROM "+r.cells(s, names))
 			return connectors.Conformed(mem, r.Spec.Path, names, types, places, rows)(ctx, emit)
 		})
 	}
 }
+
+// maxHeld is the most bytes that a scan parses on all cores, and so must hold. A larger one streams on one core.
+const maxHeld = 256 << 20
