@@ -90,6 +90,7 @@ func TestLoadNamesTheFault(t *testing.T) {
 		"data: a\ndata: b":                        `"data" already defined at line 1`,
 		"data: a\n---\ndata: b":                   "second YAML document",
 		"views: &v {a: {with: *v}}":               "contains itself",
+		"groups:\n\tdeny: a":                      "not tabs",
 		"- a":                                     "line 1: expected keys with values",
 	} {
 		t.Run(want, func(t *testing.T) {

@@ -43,7 +43,9 @@ func decodeYAML(text []byte, target any) error {
 
 func malformed(err error, text []byte) error {
 	fault := feature.Errorf(feature.Invalid, "malformed YAML: %s", strings.TrimPrefix(err.Error(), "yaml: "))
-	if variable.Match(text) {
+	if bytes.Contains(text, []byte("\n\t")) {
+		fault.Message += "; indent with spaces, not tabs"
+	} else if variable.Match(text) {
 		fault.Message += "; inside {...} or [...], a value with ${NAME} needs quotes"
 	}
 	return fault

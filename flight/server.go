@@ -4,7 +4,9 @@ package flight
 
 import (
 	"context"
+	"errors"
 	"net"
+	"sync"
 	"time"
 
 	arrowflight "github.com/apache/arrow-go/v18/arrow/flight"
@@ -21,6 +23,8 @@ import (
 
 const (
 	defaultGrace = 10 * time.Second
+	// Stopping waits for connections that have not finished their handshake.
+	handshakeTimeout = 10 * time.Second
 	// A client that is silent for pingAfter, and then for pingTimeout, has vanished.
 	pingAfter   = 30 * time.Second
 	pingTimeout = 30 * time.Second
@@ -56,7 +60,7 @@ func Serve(ctx context.Context, listener net.Listener, service *fletching.Servic
 		grpc.WriteBufferSize(writeBufferBytes),
 		grpc.MaxRecvMsgSize(maxReceiveBytes),
 		grpc.WaitForHandlers(true),
-		grpc.ConnectionTimeout(options.Grace),
+		grpc.ConnectionTimeout(handshakeTimeout),
 		grpc.KeepaliveParams(keepalive.ServerParameters{Time: pingAfter, Timeout: pingTimeout}),
 		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: time.Second, PermitWithoutStream: true}),
 		grpc.UnaryInterceptor(func(ctx context.Context, in any, _ *grpc.UnaryServerInfo, handle grpc.UnaryHandler) (out any, err error) {
@@ -72,17 +76,16 @@ func Serve(ctx context.Context, listener net.Listener, service *fletching.Servic
 	)
 	arrowflight.RegisterFlightServiceServer(server, &calls{service: service})
 
-	ended := make(chan error, 1)
-	go func() { ended <- server.Serve(listener) }()
-	var err error
-	select {
-	case err = <-ended:
-	case <-ctx.Done():
+	stop := sync.OnceFunc(func() {
+		defer time.AfterFunc(options.Grace, server.Stop).Stop()
+		server.GracefulStop()
+	})
+	defer stop()
+	defer context.AfterFunc(ctx, stop)()
+	if err := server.Serve(listener); !errors.Is(err, grpc.ErrServerStopped) {
+		return err
 	}
-	impatience := time.AfterFunc(options.Grace, server.Stop)
-	defer impatience.Stop()
-	server.GracefulStop()
-	return err
+	return nil
 }
 
 // guard surrounds every call: it checks the token, survives a panic, logs, and gives the error its status.

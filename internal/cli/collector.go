@@ -7,7 +7,7 @@ import (
 
 const (
 	ballastBytes = 64 << 20
-	// overheadBytes is room for what the budget does not count: the runtime, plans and gRPC.
+	// This, and a quarter of the budget, is room for what it does not count: plans, batches under way and gRPC.
 	overheadBytes = 128 << 20
 )
 
@@ -21,5 +21,5 @@ func tuneCollector(budget int64) {
 		return
 	}
 	ballast = make([]byte, ballastBytes)
-	debug.SetMemoryLimit(budget + int64(len(ballast)) + overheadBytes)
+	debug.SetMemoryLimit(budget + budget/4 + int64(len(ballast)) + overheadBytes)
 }

@@ -16,6 +16,7 @@ import (
 const (
 	progressDelay    = 500 * time.Millisecond
 	progressInterval = 100 * time.Millisecond
+	rowsLabel        = "rows"
 )
 
 // progress shows on standard error how far a long run has come.
@@ -67,7 +68,11 @@ func (p *progress) draw(ctx context.Context) {
 			}
 			bar, shown = now.bar(), now
 		}
-		_ = bar.Set64(p.done.Load())
+		if done := p.done.Load(); done > 0 && shown.label == rowsLabel {
+			_ = bar.Set64(done)
+		} else {
+			_ = bar.RenderBlank()
+		}
 	}
 }
 
@@ -84,7 +89,7 @@ func (p *progress) stage() stage {
 	case p.done.Load() == 0:
 		return stage{"computing", -1}
 	default:
-		return stage{"rows", total}
+		return stage{rowsLabel, total}
 	}
 }
 
@@ -92,8 +97,9 @@ func (s stage) bar() *progressbar.ProgressBar {
 	options := []progressbar.Option{
 		progressbar.OptionSetWriter(os.Stderr), progressbar.OptionSetDescription(s.label), progressbar.OptionUseANSICodes(true),
 		progressbar.OptionSpinnerType(14), progressbar.OptionSetSpinnerChangeInterval(0), progressbar.OptionSetWidth(24),
+		progressbar.OptionSetPredictTime(false), progressbar.OptionSetElapsedTime(false),
 	}
-	if s.label == "rows" {
+	if s.label == rowsLabel {
 		options = append(options, progressbar.OptionShowCount())
 	}
 	return progressbar.NewOptions64(s.total, options...)

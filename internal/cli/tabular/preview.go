@@ -52,8 +52,15 @@ func Preview(maxRows, width int) Writer {
 		for _, line := range lines {
 			text.WriteString(strings.TrimRight(line, " ") + "\n")
 		}
-		_, err := fmt.Fprintf(out, "%s\n%s, %s\n", text.String(),
-			count(shown.total, len(shown.rows), "row"), count(schema.NumFields(), columns, "column"))
+		fmt.Fprintf(&text, "\n%s, %s\n", count(shown.total, len(shown.rows), "row"), count(schema.NumFields(), columns, "column"))
+		var hidden []string
+		for _, field := range schema.Fields()[columns:] {
+			hidden = append(hidden, field.Name)
+		}
+		if len(hidden) > 0 {
+			fmt.Fprintf(&text, "no room for %s\n", feature.List(hidden))
+		}
+		_, err := io.WriteString(out, text.String())
 		return err
 	}
 }
@@ -96,7 +103,7 @@ func align(cells []string, right, cut bool) ([]string, int) {
 	width := 0
 	for i := range cells {
 		if cells[i] = Printable(cells[i]); cut && i > 0 {
-			cells[i] = Shorten(cells[i], maxCellWidth)
+			cells[i] = shorten(cells[i], maxCellWidth)
 		}
 		width = max(width, uniseg.StringWidth(cells[i]))
 	}
@@ -110,8 +117,8 @@ func align(cells []string, right, cut bool) ([]string, int) {
 	return cells, width
 }
 
-// Shorten cuts text to a width on the terminal.
-func Shorten(text string, width int) string {
+// shorten cuts text to a width on the terminal.
+func shorten(text string, width int) string {
 	if uniseg.StringWidth(text) <= width {
 		return text
 	}

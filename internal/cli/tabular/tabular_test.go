@@ -38,7 +38,7 @@ func checked(t *testing.T) memory.Allocator {
 }
 
 func column(t *testing.T, kind arrow.DataType, values string) arrow.Array {
-	built, _, err := array.FromJSON(checked(t), kind, strings.NewReader(values), array.WithUseNumber())
+	built, _, err := array.FromJSON(checked(t), kind, strings.NewReader(values))
 	require.NoError(t, err)
 	t.Cleanup(built.Release)
 	return built
@@ -185,5 +185,11 @@ utf8       int64
 ""           900
 
 9 rows (4 shown), 3 columns (2 shown)
+no room for "c2"
 `, written(t, Preview(4, 20), words, numbers, words))
+}
+
+func TestParquetHoldsDurationsAsCounts(t *testing.T) {
+	table := readParquet(t, written(t, Parquet, column(t, arrow.FixedWidthTypes.Duration_ms, `[5000, null, -1]`)))
+	require.Regexp(t, `^\[5000(ms)? \(null\) -1(ms)?\]$`, table.Column(0).Data().Chunk(0).String())
 }
