@@ -149,6 +149,8 @@ def _frame(x, aggregate, window, starts):
     def compute(values):
         if window is None or aggregate == "mode" or values.dtype != float:
             return _brute_force(values, starts(values), aggregate)
+        if aggregate.startswith(("std", "var")) and values.notna().any():
+            values = values - values.median()  # pandas' sliding variance is more exact near zero.
         result = _statistic(window(values), aggregate)
         return (result.fillna(0) if aggregate in ("count", "nunique") else result).to_numpy()
 
@@ -209,7 +211,8 @@ def _constant(x, name):
 
 @_family(r"(year|month|day|hour|minute|second|quarter|dayofweek|is_weekend)")
 def _date_part(x, part):
-    return _array(x.values.dt.dayofweek // 5 if part == "is_weekend" else getattr(x.values.dt, part), pa.int64())
+    days = {"dayofweek": x.values.dt.day_of_week, "is_weekend": x.values.dt.day_of_week // 5}
+    return _array(days[part] if part in days else getattr(x.values.dt, part), pa.int64())
 
 
 @_family(r"(upper|lower|trim|length|reverse)")

@@ -2,18 +2,17 @@
 
 import json
 from dataclasses import dataclass, field
+from datetime import date
 from functools import cache
 
 import pyarrow as pa
 import pyarrow.csv
+import pyarrow.parquet as pq
 import pytest
 
 from integration import oracle, samples
 from integration.harness import INVALID, PRECONDITION, assert_same, public_data
 from integration.oracle import AGGREGATES_A, AGGREGATES_B, AGGREGATES_C
-
-# pandas' sliding variance keeps a rounding residue, which a square root magnifies.
-PANDAS_RESIDUE = 2e-5
 
 DATE_PARTS = ["year", "month", "day", "hour", "minute", "second", "quarter", "dayofweek", "is_weekend"]
 ARITHMETIC = ["add", "subtract", "multiply", "divide"]
@@ -143,6 +142,13 @@ SUITES = {
     "text-key": partitioned_cases("events", "x", "naive", ["shop"], AGGREGATES_A),
     "two-keys": partitioned_cases("events", "x", "nanos", ["shop", "user"], AGGREGATES_A),
     "no-key": partitioned_cases("events", "x", "old", [], AGGREGATES_A),
+    # Enough rows for many batches and several threads, a third of them under one key.
+    "many": {
+        "frames": Case("many", "x", ["sum_7_day_window", "max_1_hour_window", "var_rolling_50", "cumsum"], BY_USER),
+        "ordered": Case("many", "x", ["lag_2_offset", "ffill", "ema_5", "rank_ranked", "median_window"], BY_USER),
+        "no-key": Case("many", "n", ["avg_1_day_window", "cummin", "lead_1_offset", "qbin_9"], {"order_by": "ts"}),
+        "agg": Case("many", "x", ["sum_agg", "last_agg", "nunique_agg"], {"partition_by": ["shop", "user"]}),
+    },
     "weather": {
         **plain_cases("weather", "wind_gust wind_dir", "temp&dewp precip&wind_speed", "time_hour", "origin"),
         **partitioned_cases("weather", "pressure", "time_hour", ["origin"], AGGREGATES_A),
@@ -156,7 +162,9 @@ CASES = {f"{suite}/{name}": case for suite, cases in SUITES.items() for name, ca
 
 @cache
 def source_table(source):
-    return samples.events() if source == "events" else pyarrow.csv.read_csv(public_data("nycflights13/weather.csv"))
+    if source == "weather":
+        return pyarrow.csv.read_csv(public_data("nycflights13/weather.csv"))
+    return samples.events(rows=200_000 if source == "many" else 600)
 
 
 @cache
@@ -174,6 +182,11 @@ def events(start):
 
 
 @pytest.fixture(scope="module")
+def many(start):
+    return start({"many.parquet": lambda path: pq.write_table(source_table("many"), path, row_group_size=30_000)})
+
+
+@pytest.fixture(scope="module")
 def weather(start):
     return start({}, "--data", public_data("nycflights13/weather.csv"))
 
@@ -182,7 +195,7 @@ def weather(start):
 def test_agrees_with_the_oracle(request, name, engine):
     case = CASES[name]
     got = request.getfixturevalue(case.source).get(*case.names, options=case.options, engines=[engine])
-    assert_same(got, expected_table(name), PANDAS_RESIDUE)
+    assert_same(got, expected_table(name))
     steps = json.loads(got.schema.metadata[b"fletching.plan"])["steps"]
     assert engine in {step["engine"] for step in steps}
 
@@ -224,7 +237,7 @@ def test_option_form(events, name, engine):
     options = OPTION_FORMS[name]
     feature = {"name": "mine", "in_features": name.rpartition("__")[0].split("&"), "options": options}
     expected = oracle.expected(source_table("events"), name, options)
-    assert_same(events.get(feature, engines=[engine]), {"mine": expected}, PANDAS_RESIDUE)
+    assert_same(events.get(feature, engines=[engine]), {"mine": expected})
 
 
 @pytest.mark.parametrize(
@@ -269,6 +282,32 @@ def test_reference_time_orders_a_time_window(events, engine):
 def test_a_time_window_refuses_a_null_time(events, engine):
     with events.fails(PRECONDITION, "null"):
         events.get("x__sum_1_day_window", options={"order_by": "india"}, engines=[engine])
+
+
+@pytest.fixture(scope="module")
+def special(start):
+    days = [date(2024, 1, 31), date(2024, 2, 1), date(2024, 2, 3)]
+    columns = {"v~0": [1.0, 4.0, None], "v~1": [3.0, None, None], "day": days, "flat": [5, 5, None]}
+    return start({"special.parquet": columns})
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "expected"),
+    [
+        ("v__sum_aggr", {}, [4.0, 4.0, None]),
+        ("v__avg_aggr", {}, [2.0, 4.0, None]),
+        ("v__count_aggr", {}, [2, 1, 0]),
+        ("v__median_aggr", {}, [2.0, 4.0, None]),
+        ("v__var_aggr", {}, [2.0, None, None]),
+        ("v~0__sum_aggr", {}, [5.0, 5.0, 5.0]),
+        ("v__sum_2_day_window", {"order_by": "day"}, [4.0, 8.0, None]),
+        ("v__last_2_day_window", {"order_by": "day"}, [2.0, 3.5, None]),
+        ("day__is_weekend", {}, [0, 0, 1]),
+        ("flat__bin_3", {}, [0, 0, None]),
+    ],
+)
+def test_several_columns_dates_and_constant_columns(special, name, options, expected, engine):
+    assert_same(special.get(name, options=options, engines=[engine]), {name: expected})
 
 
 @pytest.mark.parametrize(

@@ -73,14 +73,13 @@ def test_bad_usage_exits_with_2(shop, tmp_path, arguments):
         (["resolve", "qty__max_aggr"], {"name": "qty__max_aggr"}, "qty__max_aggr"),
         (["groups"], b"", "_ranked"),
         (["engines"], b"", "duckdb"),
-        (["extenders"], b"", "extenders"),
+        (["extenders"], b"", "timing"),
         (["sources"], b"", "visits"),
     ],
     ids=lambda value: value[0] if isinstance(value, list) else "",
 )
 def test_actions_for_people_and_for_programs(fletching, shop, arguments, body, word):
-    done = fletching(*arguments)
-    assert word in (done.stdout + done.stderr).decode()
+    assert word in fletching(*arguments).stdout.decode()
     assert json.loads(fletching(*arguments, "--format", "json").stdout) == shop.action(arguments[0], body)
 
 

@@ -3,7 +3,6 @@
 import io
 from datetime import date
 
-import pyarrow as pa
 import pyarrow.csv
 import pytest
 
@@ -97,7 +96,7 @@ def test_one_value_can_settle_the_order_of_dates(server, name, first):
     assert server.values("x", source=name) == [first, date(2024, 4, 25)]
 
 
-@pytest.mark.parametrize(("name", "option"), [("two_dates", "date"), ("two_decimals", "decimal")])
+@pytest.mark.parametrize(("name", "option"), [("two_dates", "date_format"), ("two_decimals", "decimal")])
 def test_two_readings_are_an_error_that_names_the_option(server, name, option):
     with server.fails(PRECONDITION, '"x"', option):
         server.get("x", source=name)
@@ -120,7 +119,17 @@ def test_a_header_alone_is_an_empty_table(server):
     assert (got.column_names, got.num_rows) == (["id", "x__cumsum"], 0)
 
 
-def test_declared_types_say_how_to_parse(start):
-    source = {"path": "codes.csv", "types": {"id": "string", "x": "double"}}
-    server = start({"codes.csv": "id,x\n1,007\n"}, config={"sources": {"codes": source}})
-    assert_same(server.get("id", "x"), {"id": ["1"], "x": pa.array([7.0])})
+@pytest.mark.parametrize(
+    ("text", "settings", "expected"),
+    [
+        (OTHERS["two_dates.csv"], {"date_format": "%d/%m/%Y"}, [date(2024, 2, 1), date(2024, 4, 3)]),
+        (OTHERS["two_decimals.csv"], {"decimal": ","}, [1.234, 5.678]),
+        (OTHERS["two_decimals.csv"], {"decimal": "."}, [1234, 5678]),
+        (csv_of(["007"]), {"types": {"x": "double"}}, [7.0]),
+        (csv_of(["7"]), {"types": {"x": "string"}}, ["7"]),
+    ],
+    ids=["date_format", "decimal comma", "decimal point", "as number", "as text"],
+)
+def test_a_source_s_settings_say_how_to_parse(start, text, settings, expected):
+    server = start({"t.csv": text}, config={"sources": {"t": {"path": "t.csv", **settings}}})
+    assert_same(server.get("x"), {"x": expected})

@@ -159,8 +159,10 @@ def test_engines_and_their_filters(shop):
 
 
 def test_extenders_take_their_filters(shop):
-    assert isinstance(shop.action("extenders"), list)
-    assert shop.action("extenders", {"name": "zzz", "search": "zzz", "wraps": "calculate"}) == []
+    for narrow in [{}, {"name": "TIMING"}, {"search": "logs the time"}, {"wraps": "calculate"}]:
+        assert names(shop.action("extenders", narrow)) == ["timing"]
+    for nothing in [{"name": "zzz"}, {"search": "zzz"}, {"wraps": "validate_input"}]:
+        assert shop.action("extenders", nothing) == []
 
 
 def test_sources(shop):
@@ -190,6 +192,7 @@ def guarded(start):
 @pytest.mark.parametrize("call", CALLS)
 def test_every_call_needs_the_token(guarded, call):
     for header in [None, b"Bearer ", b"Bearer open-sesam", b"Bearer open-sesame2", b"open-sesame"]:
-        with pytest.raises(flight.FlightUnauthenticatedError):
+        # pyarrow's get_schema raises OSError for what its other calls raise FlightError.
+        with pytest.raises((flight.FlightUnauthenticatedError, OSError), match="unauthenticated"):
             CALLS[call](guarded, flight.FlightCallOptions(headers=[(b"authorization", header)] if header else []))
     assert CALLS[call](guarded, flight.FlightCallOptions(headers=[(b"authorization", b"Bearer open-sesame")]))

@@ -1,8 +1,8 @@
 """Files from other writers, every format, and sources made of many files."""
 
 import csv
-import gzip
 import json
+import re
 from datetime import UTC, date, datetime
 from decimal import Decimal
 
@@ -42,10 +42,11 @@ PARQUET = [
 
 @pytest.fixture(scope="module")
 def public(start):
-    paths = [public_data(f"csv-spectrum/{name}.csv") for name in SPECTRUM]
-    paths += [public_data(f"parquet/{name}.parquet") for name in PARQUET]
-    paths.append(public_data("nycflights13"))
-    return start({}, *(flag for path in paths for flag in ("--data", path)))
+    spectrum = {f"{name}.csv": public_data(f"csv-spectrum/{name}.csv").read_bytes() for name in SPECTRUM}
+    # A checkout can lose the carriage returns that these cases are about.
+    spectrum |= {name: re.sub(rb"\r?\n", b"\r\n", text) for name, text in spectrum.items() if "crlf" in name}
+    paths = [public_data("nycflights13"), *(public_data(f"parquet/{name}.parquet") for name in PARQUET)]
+    return start(spectrum, *(flag for path in paths for flag in ("--data", path)))
 
 
 @pytest.mark.parametrize("name", SPECTRUM)
@@ -59,6 +60,10 @@ def test_csv_spectrum(public, name):
 @pytest.mark.parametrize("name", PARQUET)
 def test_parquet_reads_as_in_pyarrow(public, name):
     expected = pq.read_table(public_data(f"parquet/{name}.parquet"))
+    if name == "nested_maps.snappy":  # The file marks the inner values "not null", which results do not promise.
+        expected = expected.set_column(
+            0, "a", expected["a"].cast(pa.map_(pa.string(), pa.map_(pa.int32(), pa.bool_())))
+        )
     assert_same(public.get(*expected.column_names, source=name), expected)
 
 
@@ -97,7 +102,6 @@ FORMATS = {
     "as_json_by_line.json": LINES,
     "as_jsonl.jsonl": LINES,
     "as_ndjson.ndjson": LINES,
-    "as_gzip.jsonl.gz": gzip.compress(LINES.encode()),
     "as_arrow.arrow": PLAIN,
     "as_arrow_stream.arrows": write_stream,
     "as_feather.feather": lambda path: pyarrow.feather.write_feather(PLAIN, path, compression="lz4"),

@@ -9,9 +9,9 @@ from mloda.user import Feature, Options
 from bench.peers import mloda
 from integration import samples
 from integration.harness import assert_same
-from integration.test_catalogue import ARITHMETIC, BUCKETS, DATE_PARTS, PANDAS_RESIDUE, PERCENTILES, RANKS, SHIFTS, each
+from integration.test_catalogue import ARITHMETIC, BUCKETS, DATE_PARTS, PERCENTILES, RANKS, SHIFTS, each
 
-PANDAS, POLARS = "PandasDataFrame", "PolarsLazyDataFrame"
+PANDAS, POLARS, DUCKDB = "PandasDataFrame", "PolarsLazyDataFrame", "DuckDBFramework"
 PARTITION = {"partition_by": ["user"]}
 ORDERED = {**PARTITION, "order_by": "ts"}
 BASIC = ["sum", "min", "max", "avg", "count", "median"]
@@ -31,7 +31,7 @@ AGREEMENTS = {
     "point": (POLARS, each("x&y__{}_point", ARITHMETIC), {}),
     "date-part": (PANDAS, each("ts__{}", DATE_PARTS), {}),
     "text": (POLARS, each("word__{}", ["upper", "lower", "trim", "length", "reverse"]), {}),
-    "bucket": (POLARS, each("ts__{}", BUCKETS), {}),
+    "bucket": (PANDAS, each("ts__{}", BUCKETS), {}),
     "bin": (PANDAS, ["x__bin_5", "x__bin_10", "x__qbin_4", "x__qbin_7"], {}),
     "rank": (PANDAS, each("x__{}_ranked", RANKS), {**PARTITION, "order_by": "x"}),
     "offset": (PANDAS, each("x__{}_offset", [*SHIFTS, "diff_1", "pct_change_1"]), ORDERED),
@@ -63,7 +63,7 @@ def from_mloda(server, backend, names, options, **flags):
 
 def assert_agrees(got, theirs):
     """mloda leaves types to its backend."""
-    assert_same(got, theirs.select(got.column_names).cast(got.schema), PANDAS_RESIDUE)
+    assert_same(got, theirs.select(got.column_names).cast(got.schema))
 
 
 @pytest.mark.parametrize("family", AGREEMENTS)
@@ -75,10 +75,18 @@ def test_same_names_same_values(server, family):
     assert_agrees(server.get(*features), from_mloda(server, backend, names, options))
 
 
-def test_community_time_windows_are_closed_at_both_ends(server):
-    names = each("x__{}_1_day_window", BASIC) + each("x__sum_{}_window", ["30_minute", "1_week", "1_month", "1_year"])
+@pytest.mark.parametrize(
+    ("backend", "names"),
+    [
+        (POLARS, each("x__{}_1_day_window", BASIC) + each("x__sum_{}_window", ["30_minute", "1_week"])),
+        # On Polars a window's start cannot step back, as it must at the end of a long month.
+        (DUCKDB, ["x__sum_1_month_window"]),
+        (DUCKDB, ["x__count_1_year_window"]),
+    ],
+)
+def test_community_time_windows_are_closed_at_both_ends(server, backend, names):
     got = server.get(*names, options={**ORDERED, "closed": "both"})
-    assert_agrees(got, from_mloda(server, POLARS, names, ORDERED))
+    assert_agrees(got, from_mloda(server, backend, names, ORDERED))
 
 
 def test_core_time_windows(server):

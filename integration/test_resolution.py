@@ -124,7 +124,7 @@ def test_an_unknown_view(shop):
 
 def test_with_makes_a_source_for_one_request(shop, engine):
     totals = {"features": [{"name": "amount__sum_agg", "as": "total"}], "options": {"partition_by": ["user_id"]}}
-    got = shop.get("totals.user_id", "total__rank_ranked", engines=[engine], **{"with": {"totals": totals}})
+    got = shop.get("user_id", "total__rank_ranked", source="totals", engines=[engine], **{"with": {"totals": totals}})
     assert [column.to_pylist() for column in got.columns] == [[1, 2, 3], [3, 1, 1]]
     with shop.fails(NOT_FOUND):
         shop.get("totals.total")

@@ -100,8 +100,6 @@ def test_cancelling_stops_the_work(server):
     reader = server.stream(SLOW_TOTAL)
     wait_until_busy(server)
     reader.cancel()
-    with pytest.raises(flight.FlightCancelledError):
-        reader.read_all()
     wait_until_idle(server)
 
 

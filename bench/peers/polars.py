@@ -30,10 +30,9 @@ def windows(dataset: Dataset) -> pl.DataFrame:
         "amount__lag_1_offset": amount.shift(1),
         "amount__avg_window": amount.mean(),
     }
-    per_key = [feature.over(dataset.keys).alias(name) for name, feature in features.items()]
-    if dataset.shape != "shuffled":  # Its author knows that the file is in time order.
-        return scan(dataset).select(per_key).collect()
-    return scan(dataset).with_row_index().sort("ts").select("index", *per_key).sort("index").drop("index").collect()
+    # Ordering within `over` beats sorting the table and back, and costs nothing when it is in order already.
+    per_key = {name: feature.over(dataset.keys, order_by="ts") for name, feature in features.items()}
+    return scan(dataset).select(**per_key).collect()
 
 
 def rowwise(dataset: Dataset) -> pl.DataFrame:
