@@ -44,9 +44,8 @@ def parse_flags() -> argparse.Namespace:
 
 def default_peers(workload: Workload, dataset: Dataset) -> list[str]:
     """Leaves out the runs that take minutes."""
-    if dataset.rows >= LARGE:
-        return ["fletching", "polars"] if workload.ordered else ["fletching", "mloda", "polars"]
-    return list(PEERS) if dataset.shape == "base" or dataset.rows < BASE else ["fletching", "mloda", "polars"]
+    slow = dataset.rows > BASE or (dataset.rows == BASE and dataset.shape != "base")
+    return [peer for peer in PEERS if not (slow and peer in workload.slow_peers)]
 
 
 def cases(flags: argparse.Namespace) -> Iterator[Case]:

@@ -17,6 +17,8 @@ class Workload:
     equalizers: Mapping[str, object] = field(default_factory=dict)
     # The shapes that change what it reads.
     shapes: tuple[str, ...] = tuple(SHAPES)
+    # Those that run by default only on small sizes and on the base case.
+    slow_peers: tuple[str, ...] = ()
     mloda_backend: str = "PolarsLazyDataFrame"
     mloda_goal: float | None = None
     hand_written_goal: float | None = None
@@ -39,6 +41,7 @@ WINDOWS = Workload(
     ),
     ordered=True,
     equalizers={"closed": "both"},
+    slow_peers=("mloda", "duckdb"),
     mloda_goal=8,
     hand_written_goal=2,
 )
