@@ -94,9 +94,12 @@ func fixedSize(mem memory.Allocator, values *array.Binary, to *arrow.FixedSizeBi
 
 func tableRows(mem memory.Allocator, table sqlgen.Table) feature.Stream {
 	return func(ctx context.Context, emit func(arrow.RecordBatch) error) error {
-		columns := []arrow.Array{literals(mem, table.KeyType, table.Keys), literals(mem, table.ValueType, table.Values)}
+		columns := make([]arrow.Array, len(table.Columns))
+		for i, column := range table.Columns {
+			columns[i] = literals(mem, column.Type, column.Values)
+		}
 		defer batches.Release(columns)
-		rows := batches.New(columns, len(table.Keys))
+		rows := batches.New(columns, columns[0].Len())
 		defer rows.Release()
 		return batches.Slices(rows, feature.BatchRows)(ctx, emit)
 	}

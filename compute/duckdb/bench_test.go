@@ -12,7 +12,7 @@ import (
 
 // BenchmarkSteps shows each kind of step's fixed cost, and how it grows. Half of the rows have one user.
 func BenchmarkSteps(b *testing.B) {
-	for _, rows := range []int{100, 250_000, 1_000_000} {
+	for _, rows := range []int{100, 500_000, 2_000_000} {
 		_, in := enginetest.Table{Batch: enginetest.Generate(1, rows, "user", "real", "i16", "ts", "ts_s")}.Read()
 		x, layout := in["real"], feature.Layout{Partition: []*feature.Column{in["user"]}, Order: in["ts"]}
 		over := func(kind feature.Kind, c *feature.Column) *feature.Column {

@@ -220,10 +220,12 @@ func TestWindowSpills(t *testing.T) {
 		})
 	}
 	var seen int64
-	require.NoError(t, stream(t, input, runningCount(row, in["key"]), in["huge"])(t.Context(), func(batch arrow.RecordBatch) error {
+	recent := feature.Over(feature.Statistic{Kind: feature.Count}, row,
+		feature.Layout{Partition: []*feature.Column{in["key"]}, Order: row}, feature.Frame{Extent: feature.LastSpan, N: 2_000_000})
+	require.NoError(t, stream(t, input, recent, in["huge"])(t.Context(), func(batch arrow.RecordBatch) error {
 		counts, passed := batch.Column(0).(*array.Int64), batch.Column(1).(*array.Int64)
 		for i := 0; i < counts.Len(); i, seen = i+1, seen+1 {
-			if want := seen/[]int64{2, 2000}[seen%2] + 1; counts.Value(i) != want || passed.Value(i) != seen {
+			if want := min(seen, 1_999_999)/[]int64{2, 2000}[seen%2] + 1; counts.Value(i) != want || passed.Value(i) != seen {
 				t.Fatalf("row %d has count %d and number %d", seen, counts.Value(i), passed.Value(i))
 			}
 		}

@@ -20,6 +20,7 @@ import (
 
 	"fletching/compute/enginetest"
 	"fletching/feature"
+	"fletching/internal/batches"
 	"fletching/internal/parallel"
 )
 
@@ -168,7 +169,7 @@ func TestRowwiseFunctionsAgree(t *testing.T) {
 				results = labelled(results, binary[function](c, feature.Mask(columns[other], columns["flag"])), name, function, other)
 			}
 			for i, result := range []*feature.Column{
-				feature.ToFloat(c), feature.ToInt(c), feature.IsNull(c), feature.Not(c), feature.NaNToNull(c),
+				feature.ToFloat(c), feature.ToInt(c), feature.IsNull(c), feature.Mask(c, columns["flag"]), feature.Not(c), feature.NaNToNull(c),
 				feature.FloorDivide(c, 7), feature.Modulo(c, 7), feature.Matches(c, `(?i)^\s*a|\pL{3}$`),
 				feature.ClockOf(c).Months(), feature.FirstDayOf(feature.Modulo(c, 1<<30)), feature.FirstDayOf(feature.FloorDivide(c, 1<<30)),
 				feature.Bin(feature.Modulo(c, 10), feature.Int(0), feature.Int(9), 4),
@@ -182,6 +183,23 @@ func TestRowwiseFunctionsAgree(t *testing.T) {
 	})
 }
 
+func TestZonesAgreeInEveryCentury(t *testing.T) {
+	const year = 365 * 24 * 3600
+	r, h := rand.New(rand.NewPCG(*firstSeed, 0)), enginetest.New(t)
+	for _, zone := range []string{"Europe/Amsterdam", "Australia/Lord_Howe", "Africa/Casablanca", "Asia/Kolkata"} {
+		stamps := array.NewTimestampBuilder(memory.DefaultAllocator, &arrow.TimestampType{TimeZone: zone})
+		for range 20_000 {
+			stamps.Append(arrow.Timestamp((r.Int64N(1500*year)-400*year)/1800*1800 - r.Int64N(2)))
+		}
+		agree(t, h, []*feature.Column{feature.ClockOf(read(stamps.NewArray())).Wall()})
+	}
+}
+
+func read(values arrow.Array) *feature.Column {
+	_, columns := enginetest.Table{Batch: batches.New([]arrow.Array{values}, values.Len())}.Read()
+	return columns["c0"]
+}
+
 func TestTextFunctionsAgreeOnEveryCodePoint(t *testing.T) {
 	builder := array.NewStringBuilder(memory.DefaultAllocator)
 	var run []rune
@@ -193,12 +211,10 @@ func TestTextFunctionsAgreeOnEveryCodePoint(t *testing.T) {
 			run = nil
 		}
 	}
-	values := builder.NewArray()
-	schema := arrow.NewSchema([]arrow.Field{{Name: "text", Type: feature.Text}}, nil)
-	_, columns := enginetest.Table{Batch: array.NewRecordBatch(schema, []arrow.Array{values}, int64(values.Len()))}.Read()
+	text := read(builder.NewArray())
 	var results []*feature.Column
 	for _, function := range []feature.Func{feature.FuncUpper, feature.FuncLower, feature.FuncTrim, feature.FuncReverse, feature.FuncLength} {
-		results = labelled(results, feature.OnText(function, columns["text"]), function)
+		results = labelled(results, feature.OnText(function, text), function)
 	}
 	agree(t, enginetest.New(t), results)
 }

@@ -146,8 +146,8 @@ func (b *builder) apply(c *feature.Column, op feature.Apply) term {
 		}
 	}
 	switch op.Func {
-	case feature.FuncUTCOffset:
-		return b.utcOffset(args[0], op.Text)
+	case feature.FuncUTCOffset, feature.FuncSinceChange:
+		return b.inZone(op, args[0])
 	case feature.FuncBin:
 		infinite := b.raise(c, func(string) error { return feature.ErrInfiniteRange() })
 		return b.name(b.fill(functions[op.Func], append(args, number(op.N), infinite)...))

@@ -18,13 +18,12 @@ var (
 
 // Statements and clauses, as formats.
 const (
-	createInput   = "CREATE OR REPLACE TEMP TABLE %s (%s)"
-	createTable   = "CREATE TABLE %s (key %s, value %s)"
-	createMacro   = "CREATE MACRO %s(%s) AS (%s)"
-	bytesLiteral  = "unhex('%x')"
-	latestKeyJoin = "ASOF LEFT JOIN %[1]s AS %[2]s ON %[3]s >= %[2]s.key"
-	inlined       = "NOT MATERIALIZED"
-	materialized  = "MATERIALIZED"
+	createInput  = "CREATE OR REPLACE TEMP TABLE %s (%s)"
+	createTable  = "CREATE TABLE %s (%s)"
+	createMacro  = "CREATE MACRO %s(%s) AS (%s)"
+	bytesLiteral = "unhex('%x')"
+	inlined      = "NOT MATERIALIZED"
+	materialized = "MATERIALIZED"
 )
 
 // StopClock returns statements after which every clock function of a database gives one time.
@@ -76,6 +75,7 @@ var functions = map[feature.Func]string{
 	feature.FuncSubtract:    "($1 - $2)",
 	feature.FuncMultiply:    "($1 * $2)",
 	feature.FuncDivide:      "($1 / $2)",
+	feature.FuncSqrt:        "CASE WHEN $1 < 0 THEN 'NaN'::DOUBLE ELSE sqrt($1) END",
 	feature.FuncQuotient:    "($1 // nullif($2, 0))",
 	feature.FuncFloorDivide: "($1 // $2 - CAST($1 % $2 < 0 AS BIGINT))",
 	feature.FuncModulo:      "($1 % $2 + $2 * CAST($1 % $2 < 0 AS BIGINT))",
@@ -145,6 +145,15 @@ var statistics = map[feature.Kind]string{
 	feature.Rank:      "rank()$2",
 	feature.DenseRank: "dense_rank()$2",
 }
+
+// rowsBeforeJoin sorts each frame's start in among the rows, and counts the rows before it. It takes a layer, an
+// alias, the keys, the time, the start and a window clause. An ASOF join would be shorter, but DuckDB's cannot
+// spill a large partition, and confuses keys that hold nulls.
+const rowsBeforeJoin = `LEFT JOIN (
+    SELECT probe, count(counted)$6 AS value
+    FROM (SELECT $3$4 AS tick, true AS counted, NULL AS probe FROM $1 UNION ALL SELECT $3$5, NULL, ord FROM $1)
+    QUALIFY probe IS NOT NULL
+  ) AS $2 ON $2.probe = $1.ord`
 
 // movingModeJoin finds the mode of each frame in O(rows * log(frame)). It takes a layer, an alias,
 // and the layer's columns for a row's position among all rows, its frame's first position, and the value.

@@ -108,11 +108,18 @@ func (b *builder) define(at place, sql string) term {
 	return defined
 }
 
-// join adds a join to the layer at a place.
-func (b *builder) join(at place, clause func(from string) string) {
+// join computes value in a layer that has a join, which reads what the term does.
+func (b *builder) join(reads term, value string, clause func(from string) string) term {
 	b.reorders = true
-	layer := b.layerAt(at)
+	layer := b.layerAt(reads.at.nextLayer())
 	layer.joins = append(layer.joins, clause)
+	return b.define(layer.at, value)
+}
+
+// joinSelf is join for a clause that reads the layer before it again.
+func (b *builder) joinSelf(reads term, value string, clause func(from string) string) term {
+	b.layerAt(reads.at.nextLayer()).rereads = true
+	return b.join(reads, value, clause)
 }
 
 func (b *builder) layerAt(at place) *layer {

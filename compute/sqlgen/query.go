@@ -43,11 +43,17 @@ type Query struct {
 	suspects []suspect
 }
 
-// Table maps keys to values. Both are literals, as in [feature.Literal].
+// Table holds constants that the query joins in.
 type Table struct {
-	Name               string
-	KeyType, ValueType arrow.DataType
-	Keys, Values       []any
+	Name    string
+	Columns []Constants
+}
+
+// Constants are a column of a [Table]. Each value is as in [feature.Literal].
+type Constants struct {
+	Name   string
+	Type   arrow.DataType
+	Values []any
 }
 
 // Render writes a step as SQL.

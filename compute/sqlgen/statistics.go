@@ -2,7 +2,6 @@ package sqlgen
 
 import (
 	"fmt"
-	"math"
 	"strings"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -51,7 +50,7 @@ func over(keys []term, order []string, frame term, reads ...term) term {
 func (l layout) whole() term { return over(l.keys, nil, term{}) }
 
 // tied orders the rows but leaves ties unbroken.
-func (l layout) tied(frame term) term { return l.sorted(frame) }
+func (l layout) tied() term { return l.sorted(term{}) }
 
 // rows puts the rows in their exact order.
 func (l layout) rows(frame term) term { return l.sorted(frame, ordinal) }
@@ -81,7 +80,7 @@ func (b *builder) window(c *feature.Column, op feature.Window) term {
 	case feature.RowNumber:
 		return b.position(l)
 	case feature.Rank, feature.DenseRank:
-		return b.windowed(b.fill(statistics[op.Statistic.Kind], value, l.tied(term{})))
+		return b.windowed(b.fill(statistics[op.Statistic.Kind], value, l.tied()))
 	case feature.Shift:
 		if n < 0 {
 			return b.windowed(b.fill("lead($1, $3)$2", value, l.rows(term{}), number(-max(n, -maxRows))))
@@ -163,74 +162,4 @@ func (b *builder) centred(value term, l layout) term {
 // position counts rows from 1.
 func (b *builder) position(l layout) term {
 	return b.windowed(b.fill("row_number()$1", l.rows(term{})))
-}
-
-var unbounded = word("UNBOUNDED")
-
-// rowsEarlier returns how many rows before each row its frame starts. A RANGE frame over
-// the time would take in later rows of equal time, so it only counts those that are too old.
-func (b *builder) rowsEarlier(c *feature.Column, frame feature.Frame, l layout) term {
-	var span term
-	switch frame.Extent {
-	case feature.LastRows:
-		return number(min(frame.N, maxRows) - 1)
-	case feature.LastSpan:
-		span = number(frame.N)
-	case feature.Since:
-		span = b.fill("($1 - $2)", l.order[0], b.column(c.Args[len(c.Args)-1]))
-	default:
-		return unbounded
-	}
-	if frame.Closed {
-		span = b.fill("($1 + 1)", span)
-	}
-	if frame.Extent == feature.Since {
-		span = b.name(b.fill("coalesce($1, 0)", span))
-	}
-	old := b.windowed(b.fill("count(*)$1", l.tied(b.fill("RANGE BETWEEN UNBOUNDED PRECEDING AND $1 PRECEDING", span))))
-	nullTime := b.raise(c, func(string) error { return feature.ErrNullTime() })
-	return b.name(b.fill("CASE WHEN $1 IS NULL THEN $2 ELSE greatest($3 - 1 - $4, 0) END", l.order[0], nullTime, b.position(l), old))
-}
-
-// movingMode joins in the mode of each row's frame.
-func (b *builder) movingMode(value, earlier term, l layout) term {
-	within := b.position(l)
-	l.across = true
-	row := b.position(l)
-	start := b.fill("$1 - $2 + 1", row, within)
-	if earlier != unbounded {
-		start = b.fill("greatest($1, $2 - $3)", start, row, earlier)
-	}
-	start = b.name(start)
-	at, alias := combined("", value, start).at.nextLayer(), b.fresh("mode")
-	b.join(at, func(from string) string {
-		return b.fill(movingModeJoin, word(from), word(alias), row, start, value).sql
-	})
-	b.layerAt(at).rereads = true
-	return b.define(at, alias+".value")
-}
-
-// negligible is the weight below which a value no longer shows in an exponential mean.
-const negligible = 1e-100
-
-// exponentialMean sums value * decay^age without recursion. Within a block of values, that is a
-// running sum of value / decay^position, times decay^position. Blocks are as long as keeps these
-// powers within range, so that before the previous block only an infinity still counts.
-func (b *builder) exponentialMean(value term, l layout, span int64) term {
-	alpha := 2 / (float64(span) + 1)
-	size := int64(min(math.Ceil(math.Log(negligible)/math.Log1p(-alpha)), maxRows))
-	decay, block, middle := b.float(1-alpha), number(size), number(size/2)
-
-	soFar := l.rows(word("ROWS UNBOUNDED PRECEDING"))
-	seen := b.windowed(b.fill("count($1)$2", value, soFar))
-	infinite := b.windowed(b.fill(infiniteSum, value, soFar))
-	inBlock := b.name(b.fill("($1 + $2 - 1) % $2", seen, block))
-	power := b.name(b.fill("pow($1, $2 - $3)", decay, inBlock, middle))
-	scaled := b.name(b.fill("CASE WHEN $1 = 1 THEN $2 ELSE $2 * $3 END / $4", seen, value, b.float(alpha), power))
-
-	l.order, l.direction = []term{seen}, ""
-	current := b.windowed(b.fill("sum($1)$2", scaled, l.tied(b.fill("RANGE $1 PRECEDING", inBlock))))
-	previous := b.windowed(b.fill("sum($1)$2", scaled, l.tied(b.fill("RANGE BETWEEN $1 + $2 PRECEDING AND $1 + 1 PRECEDING", inBlock, block))))
-	return b.fill("CASE WHEN $1 IS NULL OR $2 = 1 THEN $1 ELSE coalesce($3, ($4 + coalesce($5, 0) * pow($6, $7)) * $8) END",
-		value, seen, infinite, current, previous, decay, block, power)
 }

@@ -2,30 +2,31 @@ package sqlgen
 
 import (
 	"fmt"
-	"math"
+	"strings"
 	"time"
-
-	"github.com/apache/arrow-go/v18/arrow"
 
 	"fletching/feature"
 )
 
-func (b *builder) table(table Table) string {
-	b.Tables = append(b.Tables, table)
-	b.Setup = append(b.Setup, fmt.Sprintf(createTable, table.Name, b.typeOf(table.KeyType).sql, b.typeOf(table.ValueType).sql))
-	return table.Name
+func (b *builder) table(prefix string, columns ...Constants) string {
+	name, fields := b.fresh(prefix), make([]string, len(columns))
+	for i, column := range columns {
+		fields[i] = column.Name + " " + b.typeOf(column.Type).sql
+	}
+	b.Tables = append(b.Tables, Table{name, columns})
+	b.Setup = append(b.Setup, fmt.Sprintf(createTable, name, strings.Join(fields, ", ")))
+	return name
 }
 
 func (b *builder) lookup(c *feature.Column, op feature.Lookup) term {
 	key := b.name(b.column(c.Args[0]))
-	table := b.table(Table{b.fresh("lookup"), c.Args[0].Type, Carrier(c.Type), op.Keys, op.Values})
-	at, value := key.at.nextLayer(), table+".value"
-	b.join(at, func(string) string { return fmt.Sprintf("LEFT JOIN %[1]s ON %[1]s.key = %[2]s", table, key.sql) })
+	table := b.table("lookup", Constants{"key", c.Args[0].Type, op.Keys}, Constants{"value", c.Type, op.Values})
+	value := table + ".value"
 	if op.Strict {
 		unmatched := b.raise(c, func(value string) error { return feature.ErrUnmatched(value) }, key)
 		value = b.fill("CASE WHEN $1.key IS NULL AND $2 IS NOT NULL THEN $3 ELSE $1.value END", word(table), key, unmatched).sql
 	}
-	return b.define(at, value)
+	return b.join(key, value, func(string) string { return fmt.Sprintf("LEFT JOIN %[1]s ON %[1]s.key = %[2]s", table, key.sql) })
 }
 
 // The Gregorian calendar repeats every 400 years, and so does a zone once only its last rule applies.
@@ -35,44 +36,53 @@ const (
 	cycleSeconds = cycleDays * 24 * 3600
 )
 
-var (
-	firstZoneChange = time.Date(1800, 1, 1, 0, 0, 0, 0, time.UTC)
-	lastRuleApplies = time.Date(2100, 1, 1, 0, 0, 0, 0, time.UTC)
+// Zones are tabulated from before their first change until a cycle after their last rule starts, in eras of about a year.
+const (
+	firstSecond = -5364662400 // 1800
+	settled     = 4102444800  // 2100
+	eraSeconds  = 1 << 25
 )
 
-// utcOffset looks seconds up in Go's own zone data, since a database's may be of another release.
-func (b *builder) utcOffset(second term, zone string) term {
+// inZone looks seconds up in Go's own zone data, since a database's may be of another release.
+func (b *builder) inZone(op feature.Apply, second term) term {
+	zone := op.Text
 	if b.zones[zone] == "" {
 		location, err := time.LoadLocation(zone)
 		if err != nil {
 			return b.fail(err)
 		}
-		b.zones[zone] = b.table(offsets(b.fresh("zone"), location))
+		b.zones[zone] = b.table("zone", offsets(location)...)
 	}
-	folded := b.name(b.fill("CASE WHEN $1 > $2 THEN $2 + ($1 - $2) % $3 ELSE $1 END",
-		second, number(lastRuleApplies.Unix()), number(cycleSeconds)))
-	at, alias := folded.at.nextLayer(), b.fresh("change")
-	b.join(at, func(string) string { return fmt.Sprintf(latestKeyJoin, b.zones[zone], alias, folded.sql) })
-	return b.define(at, alias+".value")
+	since := b.name(b.fill("CASE WHEN $1 < $2 THEN $2 WHEN $1 > $3 THEN $3 + ($1 - $3) % $4 ELSE $1 END - ($2)",
+		second, number(firstSecond), number(settled), number(cycleSeconds)))
+	alias := b.fresh("spell")
+	value := alias + ".value"
+	if op.Func == feature.FuncSinceChange {
+		value = b.fill("($1 - greatest($2.began, $1 - 86400))", since, word(alias)).sql
+	}
+	return b.join(since, value, func(string) string {
+		return b.fill("LEFT JOIN $1 AS $2 ON $2.era = $3 // $4 AND $2.low <= $3 AND $3 < $2.high",
+			word(b.zones[zone]), word(alias), since, number(eraSeconds)).sql
+	})
 }
 
-// offsets lists each second at which a zone's offset changes, with the new offset.
-func offsets(name string, location *time.Location) Table {
-	table := Table{Name: name, KeyType: arrow.PrimitiveTypes.Int64, ValueType: arrow.PrimitiveTypes.Int64}
-	from, last := int64(math.MinInt64), math.MaxInt
-	for at := firstZoneChange.In(location); at.Unix() <= lastRuleApplies.Unix()+cycleSeconds; from = at.Unix() {
-		if _, offset := at.Zone(); offset != last {
-			table.Keys, table.Values, last = append(table.Keys, from), append(table.Values, int64(offset)), offset
+// offsets lists spells of one offset, in seconds since firstSecond. None crosses into another era.
+func offsets(location *time.Location) []Constants {
+	columns := []Constants{{Name: "era"}, {Name: "low"}, {Name: "high"}, {Name: "value"}, {Name: "began"}}
+	for low, high := int64(0), int64(0); low < settled+cycleSeconds-firstSecond; low = high {
+		at := time.Unix(firstSecond+low, 0).In(location)
+		_, offset := at.Zone()
+		high = (low/eraSeconds + 1) * eraSeconds
+		start, end := at.ZoneBounds()
+		if end.After(at) {
+			high = min(high, end.Unix()-firstSecond)
+		} else if !end.IsZero() {
+			// On the last day of a leap year, Go reports an end that has already come.
+			high = min(high, low+24*3600)
 		}
-		_, end := at.ZoneBounds()
-		if end.IsZero() {
-			break
+		for i, value := range []int64{low / eraSeconds, low, high, int64(offset), start.Unix() - firstSecond} {
+			columns[i].Type, columns[i].Values = feature.Int64, append(columns[i].Values, value)
 		}
-		// On the last day of a leap year, Go reports an end that has already come.
-		if !end.After(at) {
-			end = at.Add(time.Hour)
-		}
-		at = end
 	}
-	return table
+	return columns
 }

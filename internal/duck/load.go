@@ -4,9 +4,12 @@ import (
 	"context"
 
 	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+	"github.com/apache/arrow-go/v18/arrow/memory"
 	duckdb "github.com/duckdb/duckdb-go-bindings"
 
 	"fletching/feature"
+	"fletching/internal/batches"
 )
 
 // Load copies a stream into an existing table, in order. The batches need at least one column.
@@ -23,6 +26,11 @@ func (c *Conn) Load(ctx context.Context, table string, input feature.Stream) err
 		return err
 	}
 	err := input(ctx, func(batch arrow.RecordBatch) error {
+		batch, err := compacted(batch)
+		if err != nil {
+			return err
+		}
+		defer batch.Release()
 		chunk, err := c.chunkFromArrow(ctx, batch)
 		if err != nil {
 			return err
@@ -34,4 +42,19 @@ func (c *Conn) Load(ctx context.Context, table string, input feature.Stream) err
 		return err
 	}
 	return outcome(duckdb.AppenderFlush(appender))
+}
+
+// compacted copies the nested columns, since the members of a sliced struct reach DuckDB at the wrong offset.
+func compacted(batch arrow.RecordBatch) (_ arrow.RecordBatch, err error) {
+	columns := make([]arrow.Array, batch.NumCols())
+	defer batches.Release(columns)
+	for i, column := range batch.Columns() {
+		if !arrow.IsNested(column.DataType().ID()) {
+			columns[i] = column
+			column.Retain()
+		} else if columns[i], err = array.Concatenate([]arrow.Array{column}, memory.DefaultAllocator); err != nil {
+			return nil, err
+		}
+	}
+	return batches.New(columns, int(batch.NumRows())), nil
 }
