@@ -92,6 +92,8 @@ const (
 	FuncMultiply Func = "multiply"
 	// FuncDivide takes two float64 and follows IEEE 754.
 	FuncDivide Func = "divide"
+	// FuncSqrt takes a float64, and is NaN below zero.
+	FuncSqrt Func = "sqrt"
 	// FuncQuotient takes two int64, rounds toward zero and is null for a zero divisor.
 	FuncQuotient Func = "quotient"
 	// One int64 and a positive N. Both round down, so the remainder is never negative.
@@ -124,6 +126,8 @@ const (
 
 	// FuncUTCOffset gives the seconds by which the zone Text is ahead of UTC at an int64 Unix second.
 	FuncUTCOffset Func = "utc_offset"
+	// FuncSinceChange gives the seconds since that offset last changed, or 86400 if that is less.
+	FuncSinceChange Func = "since_change"
 	// FuncMonthOfDay turns int64 days since 1970-01-01 into months since then.
 	FuncMonthOfDay Func = "month_of_day"
 	// FuncFirstDayOfMonth turns int64 months since 1970-01 into days since then.

@@ -101,6 +101,9 @@ func Divide(a, b *Column) *Column {
 	return apply(FuncDivide, Float64, ToFloat(a), ToFloat(b))
 }
 
+// Sqrt returns the square root of a number.
+func Sqrt(c *Column) *Column { return apply(FuncSqrt, Float64, ToFloat(c)) }
+
 // Quotient divides two integers, rounding toward zero.
 func Quotient(a, b *Column) *Column { return apply(FuncQuotient, Int64, ToInt(a), ToInt(b)) }
 

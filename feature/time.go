@@ -81,10 +81,12 @@ func (k Clock) Ticks(n int64, unit Unit) (int64, error) {
 // TicksIn returns the length of one fixed unit.
 func (k Clock) TicksIn(unit Unit) int64 { return unitSeconds[unit] * k.perSecond }
 
-func (k Clock) offsetAt(instant *Column) *Column {
-	seconds := derive(Apply{Func: FuncUTCOffset, Text: k.zone}, Int64, FloorDivide(instant, k.perSecond))
-	return Multiply(seconds, Int(k.perSecond))
+// inZone applies a function of the zone, in ticks rather than seconds.
+func (k Clock) inZone(fn Func, instant *Column) *Column {
+	return Multiply(derive(Apply{Func: fn, Text: k.zone}, Int64, FloorDivide(instant, k.perSecond)), Int(k.perSecond))
 }
+
+func (k Clock) offsetAt(instant *Column) *Column { return k.inZone(FuncUTCOffset, instant) }
 
 // Wall returns the wall ticks of each row.
 func (k Clock) Wall() *Column {
@@ -99,14 +101,16 @@ func (k Clock) Wall() *Column {
 }
 
 // Instant turns wall ticks back into a timestamp. A wall time that occurs twice keeps the
-// row's own offset if it can, and one that the clocks skipped moves forward.
+// row's own offset if it can, and one that the clocks skipped becomes the moment they did.
 func (k Clock) Instant(wall *Column) *Column {
 	switch {
 	case k.zone != "":
 		guess := Subtract(wall, k.offsetAt(ToInt(k.Time)))
 		offset := k.offsetAt(guess)
 		corrected := Subtract(wall, offset)
-		wall = If(Or(Equal(k.offsetAt(corrected), offset), Less(guess, corrected)), corrected, guess)
+		later := If(Less(guess, corrected), corrected, guess)
+		change := Subtract(Subtract(later, Modulo(later, k.perSecond)), k.inZone(FuncSinceChange, later))
+		wall = If(Equal(k.offsetAt(corrected), offset), corrected, change)
 	case k.offset != 0:
 		wall = Subtract(wall, Int(k.offset*k.perSecond))
 	}

@@ -159,7 +159,7 @@ func (s *session) buildOperation(n *node) ([]feature.Named, error) {
 		}
 		s.built[feature.Fingerprint(key...)] = made
 	}
-	n.surfaced = made.surfaced
+	n.surfaced, n.reduces = made.surfaced, rows != nil && made.parts[0].Column.Rows.ID != rows.ID
 	return made.parts, nil
 }
 
@@ -180,6 +180,9 @@ func (s *session) buildReference(n *node, option string, rows *feature.Rows) ([]
 	kind := n.group.option(option).Kind
 	if kind != feature.FeatureList && len(columns) != len(lists) {
 		return nil, feature.Errorf(feature.Invalid, "option %s names a feature of several columns; pick one with ~", option)
+	}
+	if kind == feature.SQLCondition && feature.Not(columns[0].Column).Err != nil {
+		return nil, feature.Errorf(feature.Invalid, "option %s must be true or false on each row, but it is %s", option, feature.TypeName(columns[0].Column.Type))
 	}
 	if kind != feature.Conditions {
 		return slices.Clip(columns), nil

@@ -175,7 +175,9 @@ func (s *session) pass(c *candidate, spec feature.Spec, sc scope) (string, error
 }
 
 // refusal leads with the reason, for when the name is right and only one group is in question.
-func refusal(miss feature.NearMiss) string { return fmt.Sprintf("%s (group %s)", miss.Reason, miss.Group) }
+func refusal(miss feature.NearMiss) string {
+	return fmt.Sprintf("%s (group %s)", miss.Reason, miss.Group)
+}
 
 func severalGroups(domains map[string]string) *feature.Error {
 	names := slices.Sorted(maps.Keys(domains))

@@ -32,8 +32,10 @@ type node struct {
 	part string
 	// surfaced names the inputs that its group adds to the result.
 	surfaced []string
-	engines  []string
-	types    []declaredType
+	// reduces says that its group made new rows of its inputs'.
+	reduces bool
+	engines []string
+	types   []declaredType
 	// given are the settings that the feature brought, and used those that it took.
 	given, used []*setting
 }

@@ -23,6 +23,8 @@ type requested struct {
 	relation    *relation
 	// plain has the columns under their plain names, and columns under those of the result.
 	plain, columns []feature.Named
+	// reduced is false on rows that only a view reduced, since a view has just the columns it shows.
+	reduced bool
 }
 
 func (f *requested) rows() *feature.Rows { return f.columns[0].Column.Rows }
@@ -77,6 +79,7 @@ func (s *session) buildRequested(roots []*node) (features []requested, err error
 			return err
 		}
 		f := requested{name: name, group: n.groupName(), relation: n.relation, plain: columns, columns: slices.Clone(columns)}
+		walk([]*node{n}, func(beneath *node) { f.reduced = f.reduced || beneath.reduces })
 		for i, column := range columns {
 			f.columns[i].Name = name + strings.TrimPrefix(column.Name, n.plainName())
 			if id, twice := taken[f.columns[i].Name]; twice && surfaced && id == column.Column.ID {
@@ -124,8 +127,16 @@ func (r *Resolution) Table() (whole Part, err error) {
 		}
 		whole.Features = append(whole.Features, f.name)
 	}
-	whole.Columns, err = assemble(first.rows().KeyColumns(), r.features, true)
+	whole.Columns, err = assemble(keysOf(r.features), r.features, true)
 	return whole, err
+}
+
+// keysOf returns the keys of features on one set of rows, if the request reduced them.
+func keysOf(features []requested) []feature.Named {
+	if slices.ContainsFunc(features, func(f requested) bool { return f.reduced }) {
+		return features[0].rows().KeyColumns()
+	}
+	return nil
 }
 
 // Part is some features on one set of rows: those of one Group, or all of them.
@@ -149,7 +160,7 @@ func (r *Resolution) Parts() ([]Part, error) {
 	parts := make([]Part, len(sets))
 	for i, set := range sets {
 		rows := set[0].rows()
-		lead := rows.KeyColumns()
+		lead := keysOf(set)
 		reduced := len(lead) > 0
 		if from := set[0].relation; !reduced && from != nil {
 			for _, name := range from.lead() {

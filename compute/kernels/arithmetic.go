@@ -37,6 +37,14 @@ func floatArithmetic(fn feature.Func) rowwise {
 	}
 }
 
+func squareRoot(w *workspace, args []arrow.Array, rows int) (arrow.Array, error) {
+	result := newOutput[float64](w, rows).nullWhere(args...)
+	for i, value := range vector.View[float64](args[0]) {
+		result.values[i] = math.Sqrt(value)
+	}
+	return result.as(feature.Float64), nil
+}
+
 // integerArithmetic looks at validity only on overflow, which under a null does not count.
 func integerArithmetic(fn feature.Func) rowwise {
 	return func(w *workspace, args []arrow.Array, rows int) (arrow.Array, error) {

@@ -57,7 +57,7 @@ func periodAt(second int64, zone *time.Location) period {
 	return found
 }
 
-func utcOffset(name string) (rowwise, error) {
+func inZone(name string, sinceChange bool) (rowwise, error) {
 	zone, err := time.LoadLocation(name)
 	return func(w *workspace, args []arrow.Array, rows int) (arrow.Array, error) {
 		result := newOutput[int64](w, rows).nullWhere(args...)
@@ -68,7 +68,9 @@ func utcOffset(name string) (rowwise, error) {
 			if second < cached.start || second >= cached.end {
 				*cached = periodAt(second, zone)
 			}
-			result.values[i] = cached.offset
+			if result.values[i] = cached.offset; sinceChange {
+				result.values[i] = second - max(cached.start, second-secondsPerDay)
+			}
 		}
 		return result.as(feature.Int64), nil
 	}, err

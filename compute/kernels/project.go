@@ -64,6 +64,8 @@ func function(op feature.Apply, result arrow.DataType) (rowwise, error) {
 			return integerArithmetic(op.Func), nil
 		}
 		return floatArithmetic(op.Func), nil
+	case feature.FuncSqrt:
+		return squareRoot, nil
 	case feature.FuncQuotient:
 		return quotient, nil
 	case feature.FuncFloorDivide, feature.FuncModulo:
@@ -84,8 +86,8 @@ func function(op feature.Apply, result arrow.DataType) (rowwise, error) {
 		return castTo(result), nil
 	case feature.FuncNaNToNull:
 		return nanToNull, nil
-	case feature.FuncUTCOffset:
-		return utcOffset(op.Text)
+	case feature.FuncUTCOffset, feature.FuncSinceChange:
+		return inZone(op.Text, op.Func == feature.FuncSinceChange)
 	case feature.FuncMonthOfDay:
 		return onIntegers(monthOfDay), nil
 	case feature.FuncFirstDayOfMonth:

@@ -3,9 +3,7 @@
 package aggregate
 
 import (
-	"fmt"
 	"slices"
-	"strings"
 
 	"fletching/feature"
 	"fletching/groups/internal/common"
@@ -65,45 +63,4 @@ func masked(call *feature.Call, input *feature.Column) *feature.Column {
 		}
 	}
 	return input
-}
-
-// eachThenAcross applies each to the input. An input of several columns has it applied to
-// them all, and the aggregate then taken across those results, row by row.
-func eachThenAcross(call *feature.Call, name string, each func(*feature.Column) *feature.Column) *feature.Column {
-	columns := make([]*feature.Column, len(call.Inputs))
-	for i, input := range call.Inputs {
-		columns[i] = each(masked(call, input.Column))
-	}
-	if len(columns) == 1 {
-		return columns[0]
-	}
-	function, found := acrossColumns[statistic(name).Kind]
-	if !found {
-		return call.Input()
-	}
-	whole := function.exact && !slices.ContainsFunc(columns, func(c *feature.Column) bool { return feature.ToInt(c).Err != nil })
-	convert, result, sqlType := feature.ToFloat, feature.Float64, "DOUBLE"
-	if whole || name == "count" {
-		result, sqlType = feature.Int64, "BIGINT"
-	}
-	if whole {
-		convert = feature.ToInt
-	}
-	names := make([]string, len(columns))
-	for i, c := range columns {
-		columns[i], names[i] = convert(c), fmt.Sprintf("c%d", i)
-	}
-	text := fmt.Sprintf("CAST(list_aggregate([%s], '%s') AS %s)", strings.Join(names, ", "), function.name, sqlType)
-	return feature.Expression(feature.SQL{Text: text}, result, nil, columns...)
-}
-
-// acrossColumns has the SQL aggregate for each statistic, and whether it keeps integers.
-var acrossColumns = map[feature.Kind]struct {
-	name  string
-	exact bool
-}{
-	feature.Sum: {"sum", true}, feature.Min: {"min", true}, feature.Max: {"max", true}, feature.Count: {"count", true},
-	feature.Mean: {"avg", false}, feature.First: {"avg", false}, feature.Last: {"avg", false}, feature.Quantile: {"median", false},
-	feature.StdSamp: {"stddev_samp", false}, feature.StdPop: {"stddev_pop", false},
-	feature.VarSamp: {"var_samp", false}, feature.VarPop: {"var_pop", false},
 }
