@@ -15,6 +15,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/arrow-go/v18/arrow/ipc"
 	"github.com/apache/arrow-go/v18/arrow/memory"
+	"github.com/apache/arrow-go/v18/parquet/file"
 	"github.com/apache/arrow-go/v18/parquet/pqarrow"
 	"github.com/stretchr/testify/require"
 	"go.uber.org/goleak"
@@ -122,8 +123,8 @@ func TestNoRows(t *testing.T) {
 	require.Equal(t, []int64{0, 1}, []int64{table.NumRows(), table.NumCols()})
 }
 
-func readParquet(t *testing.T, file string) arrow.Table {
-	table, err := pqarrow.ReadTable(t.Context(), strings.NewReader(file), nil, pqarrow.ArrowReadProperties{}, memory.DefaultAllocator)
+func readParquet(t *testing.T, data string) arrow.Table {
+	table, err := pqarrow.ReadTable(t.Context(), strings.NewReader(data), nil, pqarrow.ArrowReadProperties{}, memory.DefaultAllocator)
 	require.NoError(t, err)
 	return table
 }
@@ -146,9 +147,9 @@ func TestParquetJoinsRowGroups(t *testing.T) {
 
 func TestArrowReadsBack(t *testing.T) {
 	values := column(t, arrow.ListOf(text), `[["a"], null, ["b", "c"]]`)
-	file, err := ipc.NewFileReader(strings.NewReader(written(t, ArrowFile, values)))
+	feather, err := ipc.NewFileReader(strings.NewReader(written(t, ArrowFile, values)))
 	require.NoError(t, err)
-	last, err := file.RecordBatch(1)
+	last, err := feather.RecordBatch(1)
 	require.NoError(t, err)
 	require.Equal(t, `[["b" "c"]]`, last.Column(0).(*array.List).String())
 	stream, err := ipc.NewReader(strings.NewReader(written(t, ArrowStream, values)))
@@ -190,6 +191,18 @@ no room for "c2"
 }
 
 func TestParquetHoldsDurationsAsCounts(t *testing.T) {
-	table := readParquet(t, written(t, Parquet, column(t, arrow.FixedWidthTypes.Duration_ms, `[5000, null, -1]`)))
-	require.Regexp(t, `^\[5000(ms)? \(null\) -1(ms)?\]$`, table.Column(0).Data().Chunk(0).String())
+	durations := column(t, arrow.FixedWidthTypes.Duration_ms, `[5000, null, -1]`)
+	reader, err := file.NewParquetReader(strings.NewReader(written(t, Parquet, durations)))
+	require.NoError(t, err)
+	stored, err := pqarrow.FromParquet(reader.MetaData().Schema, nil, reader.MetaData().KeyValueMetadata())
+	require.NoError(t, err)
+	require.Equal(t, durations.DataType(), stored.Field(0).Type)
+
+	chunk, err := reader.RowGroup(0).Column(0)
+	require.NoError(t, err)
+	counts, present := make([]int64, 3), make([]int16, 3)
+	_, read, err := chunk.(*file.Int64ColumnChunkReader).ReadBatch(3, counts, present, nil)
+	require.NoError(t, err)
+	require.Equal(t, []int64{5000, -1}, counts[:read])
+	require.Equal(t, []int16{1, 0, 1}, present)
 }
