@@ -129,7 +129,7 @@ func TestReadingOptionsArePartOfIdentity(t *testing.T) {
 
 func BenchmarkSnapshot(b *testing.B) {
 	folder := b.TempDir()
-	for _, name := range strings.Fields("a b c d e f g h i j") {
+	for name := range strings.FieldsSeq("a b c d e f g h i j") {
 		require.NoError(b, os.WriteFile(filepath.Join(folder, name+".csv"), []byte(one), 0o644))
 	}
 	c, err := catalog.New(catalog.Options{Data: []string{folder}, Duck: pool})

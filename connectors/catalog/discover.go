@@ -1,6 +1,7 @@
 package catalog
 
 import (
+	"cmp"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -29,14 +30,15 @@ func (c *Catalog) checkData(path string) error {
 // addData adds the sources that the data paths hold now, except for files that have a source already.
 func (c *Catalog) addData(declared []entry) []entry {
 	covered := map[string]bool{}
-	var links resolver
+	links := resolver{}
 	cover := func(e entry) (fresh bool) {
-		paths := e.location.Paths
-		if e.database || len(paths) == 0 {
-			paths = []string{e.location.Spec.Path}
+		at := e.location
+		if len(at.Paths) == 0 {
+			at.Paths = []string{at.Spec.Path}
 		}
-		for _, path := range paths {
-			path = links.resolve(path)
+		root := cmp.Or(at.Root, filepath.Dir(at.Spec.Path))
+		for _, path := range at.Paths {
+			path = links.resolve(root) + strings.TrimPrefix(path, root)
 			fresh, covered[path] = fresh || !covered[path], true
 		}
 		return fresh
@@ -56,23 +58,15 @@ func (c *Catalog) addData(declared []entry) []entry {
 	return append(declared, found...)
 }
 
-// resolver spells a path without the links among its folders, looking each folder up once.
-type resolver struct{ folders map[string]string }
+// resolver spells folders without links, looking each up once.
+type resolver map[string]string
 
-func (r *resolver) resolve(path string) string {
-	folder, name := filepath.Split(path)
-	resolved, known := r.folders[folder]
-	if !known {
-		var err error
-		if resolved, err = filepath.EvalSymlinks(folder); err != nil {
-			resolved = folder
-		}
-		if r.folders == nil {
-			r.folders = map[string]string{}
-		}
-		r.folders[folder] = resolved
+func (r resolver) resolve(folder string) string {
+	if r[folder] == "" {
+		resolved, _ := filepath.EvalSymlinks(folder)
+		r[folder] = cmp.Or(resolved, folder)
 	}
-	return resolved + "/" + name
+	return r[folder]
 }
 
 func (c *Catalog) discover(path string) []entry {

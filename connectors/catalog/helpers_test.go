@@ -109,12 +109,12 @@ func write(t *testing.T, path, text string) string {
 	return path
 }
 
-// column makes a batch of one column from JSON.
-func column(t *testing.T, name string, dataType arrow.DataType, values string) arrow.RecordBatch {
+// column makes a batch of one column, a, from JSON.
+func column(t *testing.T, dataType arrow.DataType, values string) arrow.RecordBatch {
 	t.Helper()
-	built, _, err := array.FromJSON(memory.DefaultAllocator, dataType, strings.NewReader(values), array.WithUseNumber())
+	built, _, err := array.FromJSON(memory.DefaultAllocator, dataType, strings.NewReader(values))
 	require.NoError(t, err)
-	return array.NewRecordBatch(arrow.NewSchema([]arrow.Field{{Name: name, Type: dataType, Nullable: true}}, nil), []arrow.Array{built}, int64(built.Len()))
+	return array.NewRecordBatch(arrow.NewSchema([]arrow.Field{{Name: "a", Type: dataType, Nullable: true}}, nil), []arrow.Array{built}, int64(built.Len()))
 }
 
 func writeParquet(t *testing.T, path string, batch arrow.RecordBatch) {

@@ -194,11 +194,11 @@ func TestSpellingsKeepTheirValues(t *testing.T) {
 	layouts := []string{"2006-01-02 15:04:05", "2/1/2006 15:04:05", "01/02/2006 3:04:05 PM", "02.01.2006 15:04:05", "Jan 2, 2006 15:04:05", "2 January 2006 15:04:05"}
 	rows, want := [][]string{make([]string, 4+len(layouts))}, make([][]string, 4+len(layouts))
 	for range 300 {
-		whole, real := random.Int64()>>random.IntN(64)-5, math.Ldexp(random.NormFloat64(), random.IntN(200)-100)
+		whole, fraction := random.Int64()>>random.IntN(64)-5, math.Ldexp(random.NormFloat64(), random.IntN(200)-100)
 		moment := time.Unix(random.Int64N(4e9)-1e9, 0).UTC()
 		thousands, units, cents := 1+random.IntN(999), random.IntN(1000), random.IntN(100)
 		money, _ := strconv.ParseFloat(fmt.Sprintf("%d%03d.%02d", thousands, units, cents), 64)
-		row := []string{fmt.Sprint(whole), fmt.Sprint(real), fmt.Sprintf("%d,%03d.%02d", thousands, units, cents), fmt.Sprintf("%d.%03d,%02d", thousands, units, cents)}
+		row := []string{fmt.Sprint(whole), fmt.Sprint(fraction), fmt.Sprintf("%d,%03d.%02d", thousands, units, cents), fmt.Sprintf("%d.%03d,%02d", thousands, units, cents)}
 		values := []string{row[0], row[1], fmt.Sprint(money), fmt.Sprint(money)}
 		for _, layout := range layouts {
 			row, values = append(row, moment.Format(layout)), append(values, moment.Format("2006-01-02T15:04:05"))

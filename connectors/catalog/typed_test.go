@@ -53,7 +53,7 @@ func TestTypesAreNormalisedAndWidened(t *testing.T) {
 		t.Run(c.want, func(t *testing.T) {
 			folder := t.TempDir()
 			for i, part := range c.parts {
-				writeIPC(false)(t, filepath.Join(folder, strconv.Itoa(i)+".arrow"), column(t, "a", part.dataType, part.values))
+				writeIPC(false)(t, filepath.Join(folder, strconv.Itoa(i)+".arrow"), column(t, part.dataType, part.values))
 			}
 			table, err := declare(t, folder, c.options)
 			expect(t, c.want, strings.TrimPrefix(show(t, table, err), "a "))
@@ -63,7 +63,7 @@ func TestTypesAreNormalisedAndWidened(t *testing.T) {
 
 func TestTextMustBeUTF8(t *testing.T) {
 	// Together the two values would be a valid character.
-	halves := column(t, "a", arrow.BinaryTypes.Binary, `["ww==", "qQ=="]`).Column(0)
+	halves := column(t, arrow.BinaryTypes.Binary, `["ww==", "qQ=="]`).Column(0)
 	path := filepath.Join(t.TempDir(), "t.parquet")
 	writeParquet(t, path, batches.New([]arrow.Array{batches.Retype(halves, feature.Text)}, 2))
 	table, err := declare(t, path, "")
@@ -73,7 +73,7 @@ func TestTextMustBeUTF8(t *testing.T) {
 func TestRepeatedTextIsNotUnderestimated(t *testing.T) {
 	long := `"` + strings.Repeat("x", 200) + `"`
 	path := filepath.Join(t.TempDir(), "t.parquet")
-	writeParquet(t, path, column(t, "a", feature.Text, "["+strings.Repeat(long+",", 9999)+long+"]"))
+	writeParquet(t, path, column(t, feature.Text, "["+strings.Repeat(long+",", 9999)+long+"]"))
 	table, err := declare(t, path, "")
 	require.NoError(t, err)
 	description, err := table.Describe(t.Context(), []string{"a"})
@@ -84,8 +84,8 @@ func TestRepeatedTextIsNotUnderestimated(t *testing.T) {
 // TestDamageIsBadData overwrites random bytes. No checksum covers the values, so a reading may also succeed.
 func TestDamageIsBadData(t *testing.T) {
 	random := rand.New(rand.NewPCG(3, 4))
-	texts := column(t, "a", feature.Text, `["x", null, "yy", "x", "zzz", null, "x"]`).Column(0)
-	numbers := column(t, "a", feature.Int64, `[1, 2, null, 2, 1, 7, null]`).Column(0)
+	texts := column(t, feature.Text, `["x", null, "yy", "x", "zzz", null, "x"]`).Column(0)
+	numbers := column(t, feature.Int64, `[1, 2, null, 2, 1, 7, null]`).Column(0)
 	for name, store := range map[string]writer{"t.parquet": writeParquet, "t.arrow": writeIPC(false)} {
 		path := filepath.Join(t.TempDir(), name)
 		store(t, path, batches.New([]arrow.Array{texts, numbers}, 7))
@@ -101,7 +101,7 @@ func TestDamageIsBadData(t *testing.T) {
 		for _, path := range paths {
 			table, err := declare(t, path, "")
 			if err == nil {
-				err = table.Scan(memory.DefaultAllocator, table.Columns())(t.Context(), func(batch arrow.RecordBatch) error { return array.ValidateRecordFull(batch) })
+				err = table.Scan(memory.DefaultAllocator, table.Columns())(t.Context(), array.ValidateRecordFull)
 			}
 			if err != nil {
 				failures++

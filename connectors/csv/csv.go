@@ -73,32 +73,39 @@ func (h head) mend(to io.Writer, from io.Reader) error {
 
 func (h head) layout(spec connectors.Spec) text.Layout {
 	width := max(len(h.names), 1)
-	columns, cells, blanks := make([]string, width), make([]string, width), make([]string, width)
-	for i := range width {
-		name := "c" + strconv.Itoa(i)
-		columns[i], cells[i] = name+": 'VARCHAR'", "coalesce("+name+", '')"
-		if h.padded {
-			cells[i] = "trim(" + cells[i] + ")"
-		}
-		blanks[i] = cells[i] + " = ''"
+	names := make([]string, width)
+	for i := range names {
+		names[i] = "c" + strconv.Itoa(i)
 	}
+	// cell joins some fields, taking a missing one for empty text as pyarrow does.
+	cell := func(fields ...string) string {
+		joined := "concat(" + strings.Join(fields, ", ") + ")"
+		if len(fields) == 1 {
+			joined = "coalesce(" + fields[0] + ", '')"
+		}
+		if h.padded {
+			return "trim(" + joined + ")"
+		}
+		return joined
+	}
+	ifFirstEmpty := "CASE WHEN " + cell("c0") + " = '' THEN " + cell(names...) + " %s '' ELSE false END"
+	from := fmt.Sprintf(`read_csv(%s, auto_detect = false, strict_mode = true, hive_partitioning = false, compression = 'none',
+			delim = %s, quote = '"', escape = '"', allow_quoted_nulls = false, skip = %d, header = %t, max_line_size = %d, buffer_size = %d, columns = {%s: 'VARCHAR'})`,
+		text.Paths, duck.Quote(string(h.delimiter)), h.skip, spec.Header == nil || *spec.Header, maxLine, 3*maxLine, strings.Join(names, ": 'VARCHAR', "))
 	layout := text.Layout{
 		Header: connectors.Distinct(h.names),
-		From: fmt.Sprintf(`read_csv(%s, auto_detect = false, strict_mode = true, hive_partitioning = false, compression = 'none',
-			delim = %s, quote = '"', escape = '"', allow_quoted_nulls = false, skip = %d, header = %t, max_line_size = %d, buffer_size = %d, columns = {%s})`,
-			text.Paths, duck.Quote(string(h.delimiter)), h.skip, spec.Header == nil || *spec.Header, maxLine, 3*maxLine, strings.Join(columns, ", ")),
-		Cells: func(positions []int) (chosen []text.Cell) {
+		Cells: func(positions []int) (_ string, chosen []text.Cell) {
 			for _, position := range positions {
-				chosen = append(chosen, text.Cell{Text: cells[position], Allowed: strconv.Itoa(int(text.Scalars))})
+				chosen = append(chosen, text.Cell{Text: cell(names[position]), Allowed: strconv.Itoa(int(text.Scalars))})
 			}
-			return chosen
+			return from, chosen
 		},
-		Empty:     "list_bool_and([" + strings.Join(blanks, ", ") + "])",
+		Empty:     fmt.Sprintf(ifFirstEmpty, "="),
+		Doubtful:  fmt.Sprintf(ifFirstEmpty, "<>"),
 		DropEmpty: spec.EmptyRows == "drop",
 		// In a narrow table, a record without values is nothing unusual.
 		KeepEmpty: spec.EmptyRows == "keep" || width == 2,
 	}
-	layout.Empty, layout.Doubtful = "CASE WHEN "+blanks[0]+" THEN "+layout.Empty+" ELSE false END", "CASE WHEN "+blanks[0]+" THEN NOT "+layout.Empty+" END"
 	if width == 1 {
 		// Wider files skip blank lines anyway.
 		layout.Empty, layout.DropEmpty = "c0 IS NULL", spec.EmptyRows != "keep"

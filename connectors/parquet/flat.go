@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/binary"
 	"errors"
+	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
@@ -110,8 +111,7 @@ func (c *flatColumn) turnPage() error {
 		return cmp.Or(c.pages.Err(), errShort)
 	}
 	page := c.pages.Page()
-	data, levels := page.Data(), 0
-	data = data[:len(data):len(data)]
+	data, levels := slices.Clip(page.Data()), 0
 	switch page := page.(type) {
 	case *file.DictionaryPage:
 		c.values.setDictionary(data, int(page.NumValues()))

@@ -56,9 +56,9 @@ const (
 func (e Evidence) has(all Evidence) bool { return e&all == all }
 
 // nullTokens are pyarrow's. They are null in every column but one of text.
-const nullTokens = `('', '#N/A', '#N/A N/A', '#NA', '-1.#IND', '-1.#QNAN', '-NaN', '-nan', '1.#IND', '1.#QNAN', 'N/A', 'NA', 'NULL', 'NaN', 'n/a', 'nan', 'null')`
+const nullTokens = `['', '#N/A', '#N/A N/A', '#NA', '-1.#IND', '-1.#QNAN', '-NaN', '-nan', '1.#IND', '1.#QNAN', 'N/A', 'NA', 'NULL', 'NaN', 'n/a', 'nan', 'null']`
 
-const truthValues = `('true', 'True', 'TRUE', 'false', 'False', 'FALSE')`
+const truthValues = `['true', 'True', 'TRUE', 'false', 'False', 'FALSE']`
 
 const (
 	spaceMarks = ` '’\x{a0}\x{202f}`
@@ -89,6 +89,9 @@ func matches(value, form string) string {
 	return "regexp_full_match(" + value + ", " + duck.Quote(form) + ")"
 }
 
+// among avoids IN, which DuckDB plans as a join that carries every other column along.
+func among(value, list string) string { return "list_contains(" + list + ", " + value + ")" }
+
 // when is evidence that holds where an SQL condition does.
 func when(condition string, e Evidence) string {
 	return fmt.Sprintf("CASE WHEN %s THEN %d ELSE 0 END", condition, e)
@@ -102,7 +105,7 @@ func always(e Evidence) string { return fmt.Sprint(int(e)) }
 func commonEvidence(v string, tokens bool, rare string) string {
 	null := v + " IS NULL"
 	if tokens {
-		null = v + " IN " + nullTokens
+		null = among(v, nullTokens)
 	}
 	const number, anyOrder = bare | plain | grouped | amount | unspaced | exact, bare | canonical | iso | yearFirst | dayFirst | monthFirst | namedMonth
 	isoShape := "strlen(" + v + ") >= 10 AND "
@@ -116,9 +119,9 @@ func commonEvidence(v string, tokens bool, rare string) string {
 		" WHEN contains(" + v + ", '.') AND " + matches(v, `-?(0|[1-9]\d{0,14})\.\d+`) + " THEN " +
 		either(always(number|noComma), when("strlen("+v+") - instr("+v+", '.') = 3 AND "+matches(v, `-?[1-9]\d?\d?\..*`), comma)) +
 		" WHEN " + matches(v, `-?(0|[1-9]\d{0,14})`) + " THEN " +
-		either(always(number|comma|noPoint|noComma), when(v+" IN ('0', '1')", boolean)) +
+		either(always(number|comma|noPoint|noComma), when(among(v, "['0', '1']"), boolean)) +
 		" WHEN " + null + " THEN NULL" +
-		" WHEN " + v + " IN " + truthValues + " THEN " + always(bare|boolean) +
+		" WHEN " + among(v, truthValues) + " THEN " + always(bare|boolean) +
 		" WHEN NOT regexp_matches(" + v + `, '^(\PL*\d|[\s\x{a0}]|[+-]?(?i:inf|nan)|[A-Za-z]{3,9} \d)|[\s\x{a0}]$') THEN ` + always(bare) +
 		" ELSE " + rare + " END"
 }
@@ -131,12 +134,12 @@ func quickEvidence(v string, tokens bool) string {
 // evidenceOf is SQL for all that holds of the text v.
 func evidenceOf(v string, tokens bool, dateFormat string) string {
 	t := trimmed(v)
-	rare := "CASE WHEN " + t + " IN " + truthValues + " THEN " + always(boolean) +
+	rare := "CASE WHEN " + among(t, truthValues) + " THEN " + always(boolean) +
 		" WHEN " + matches(t, groupedForm+"|"+commaForm) + " THEN " + numberEvidence(t) +
 		" WHEN " + matches(t, anyDateForm) + " THEN " + dateEvidence(t) +
 		" ELSE " + when(matches(t, `([01]?\d|2[0-3]):[0-5]\d:[0-5]\d|([01]\d|2[0-3]):[0-5]\d`), clock) + " END"
 	if tokens {
-		rare = "CASE WHEN " + t + " IN " + nullTokens + " THEN " + always(Scalars&^bare) + " ELSE " + rare + " END"
+		rare = "CASE WHEN " + among(t, nullTokens) + " THEN " + always(Scalars&^bare) + " ELSE " + rare + " END"
 	}
 	all := commonEvidence(v, tokens, rare)
 	if dateFormat == "" {
@@ -158,5 +161,5 @@ func numberEvidence(t string) string {
 		when("NOT contains("+t+", ' ')", unspaced),
 		when("NOT "+matches(t, codeForm)+" AND "+inRange, amount),
 		when("NOT "+integer+" OR try_cast("+double+" AS HUGEINT) = try_cast("+t+" AS HUGEINT)", exact),
-		when(t+" IN ('0', '1')", boolean))
+		when(among(t, "['0', '1']"), boolean))
 }

@@ -21,10 +21,9 @@ import (
 // Layout says how DuckDB splits one file into cells.
 type Layout struct {
 	Header []string
-	// From is the call of a table function, with [Paths] for its list of files.
-	From string
-	// Cells gives SQL for the columns at some positions in the header.
-	Cells func(positions []int) []Cell
+	// Cells gives a FROM clause with file_index, which has [Paths] for its list of
+	// files, and SQL for the columns at some positions in the header.
+	Cells func(positions []int) (from string, cells []Cell)
 	// Empty is SQL that holds for a row that may be only a gap in the file, and Doubtful
 	// for a row that makes such rows likely to be records. They can be left out.
 	Empty, Doubtful string
@@ -32,8 +31,8 @@ type Layout struct {
 	DropEmpty, KeepEmpty bool
 }
 
-// Paths stands for the files in [Layout.From].
-const Paths = "$paths"
+// Paths stands for the files in a FROM clause. No quoted text holds it.
+const Paths = "\x00"
 
 // Cell is SQL for a column's text, and for the [Evidence] that may be drawn from it.
 type Cell struct{ Text, Allowed string }
@@ -84,26 +83,22 @@ func (r *Reader) Headers() [][]string {
 // i-th column vI and allowedI. Neighbours with one layout are read by one call.
 func (r *Reader) cells(s Session, columns []string) string {
 	var queries []string
-	selects := make([]string, len(r.Layouts))
+	selects, froms := make([]string, len(r.Layouts)), make([]string, len(r.Layouts))
 	for i, layout := range r.Layouts {
-		selects[i] = layout.selection(columns)
+		selects[i], froms[i] = layout.selection(columns)
 	}
 	for start, end := 0, 0; start < len(selects); start = end {
-		for end < len(selects) && selects[end] == selects[start] && r.Layouts[end].From == r.Layouts[start].From {
+		for end < len(selects) && selects[end] == selects[start] && froms[end] == froms[start] {
 			end++
 		}
-		layout := r.Layouts[start]
-		query := fmt.Sprintf("SELECT file_index + %d AS file, %s FROM %s", start, selects[start], strings.Replace(layout.From, Paths, duck.QuoteList(s.Paths[start:end]), 1))
-		if layout.DropEmpty {
-			query += " WHERE NOT (" + layout.Empty + ")"
-		}
-		queries = append(queries, query)
+		from := strings.Replace(froms[start], Paths, duck.QuoteList(s.Paths[start:end]), 1)
+		queries = append(queries, fmt.Sprintf("SELECT file_index + %d AS file, %s FROM %s", start, selects[start], from))
 	}
 	return "(" + strings.Join(queries, " UNION ALL ") + ")"
 }
 
-func (l Layout) selection(columns []string) string {
-	list := "false AS empty, false AS doubtful"
+func (l Layout) selection(columns []string) (list, from string) {
+	list = "false AS empty, false AS doubtful"
 	if l.Empty != "" && !l.DropEmpty && !l.KeepEmpty {
 		list = l.Empty + " AS empty, " + l.Doubtful + " AS doubtful"
 	}
@@ -113,7 +108,10 @@ func (l Layout) selection(columns []string) string {
 			positions = append(positions, position)
 		}
 	}
-	cells := l.Cells(positions)
+	from, cells := l.Cells(positions)
+	if l.DropEmpty {
+		from += " WHERE NOT (" + l.Empty + ")"
+	}
 	for i, name := range columns {
 		cell := Cell{"NULL::VARCHAR", "0"}
 		if slices.Contains(l.Header, name) {
@@ -121,7 +119,7 @@ func (l Layout) selection(columns []string) string {
 		}
 		list += fmt.Sprintf(", %s AS v%d, %s AS allowed%d", cell.Text, i, cell.Allowed, i)
 	}
-	return list
+	return list, from
 }
 
 // Describe implements connectors.Reader. It reads the files once for the columns that it has not seen before.

@@ -57,11 +57,17 @@ func (r *Reader) gather(ctx context.Context, s Session, names []string, thorough
 		measures[0], grouping = "file", " GROUP BY file"
 	}
 	fileRows, found = make([]int64, len(r.All)), map[string]findings{}
+	values := make([]string, len(names))
 	for i, name := range names {
-		measures = append(measures, fmt.Sprintf("coalesce(bit_and(%s), %d), sum(strlen(v%d))::BIGINT", r.evidence(name, i, thorough), anything, i))
+		v, allowed := "v"+strconv.Itoa(i), "allowed"+strconv.Itoa(i)
+		if values[i] = v; r.Spec.TypeOf(name) != nil {
+			// A declared type admits null tokens, and any of JSON's kinds.
+			values[i], allowed = "CASE WHEN NOT "+among(trimmed(v), nullTokens)+" THEN "+v+" END", always(Scalars)
+		}
+		measures = append(measures, fmt.Sprintf("coalesce(bit_and((e%d | %d) & %s), %d), sum(strlen(%s))::BIGINT", i, Nested, allowed, anything, v))
 		found[name] = findings{evidence: anything}
 	}
-	rows, err := s.Texts(ctx, "SELECT "+strings.Join(measures, ", ")+" FROM "+r.cells(s, names)+grouping)
+	rows, err := s.Texts(ctx, "SELECT "+strings.Join(measures, ", ")+" FROM "+r.withEvidence(r.cells(s, names), values, thorough)+grouping)
 	for _, row := range rows {
 		next := func() int64 {
 			number, _ := strconv.ParseInt(row[0], 10, 64)
@@ -81,78 +87,34 @@ func (r *Reader) gather(ctx context.Context, s Session, names []string, thorough
 	return fileRows, found, err
 }
 
+// shortColumn is the size in bytes below which planning a column's rule takes longer than running it.
+const shortColumn = 256 << 10
+
+// withEvidence adds to a query the evidence eI of each value.
+func (r *Reader) withEvidence(query string, values []string, thorough bool) string {
+	rule := func(v string) string { return quickEvidence(v, r.Tokens) }
+	if thorough {
+		rule = func(v string) string { return evidenceOf(v, r.Tokens, r.Spec.DateFormat) }
+	}
+	var size int64
+	for i, file := range r.All {
+		size += file.Size() / int64(max(1, len(r.Layouts[i].Header)))
+	}
+	// A lambda is planned once for all the columns, but runs at less than half the speed.
+	once := size < shortColumn && len(values) > 1
+	if once {
+		query = "(SELECT *, list_transform([" + strings.Join(values, ", ") + "], lambda cell: " + rule("cell") + ") AS evidence FROM " + query + ")"
+	}
+	list := "*"
+	for i, v := range values {
+		if once {
+			list += fmt.Sprintf(", evidence[%d] AS e%d", i+1, i)
+		} else {
+			list += fmt.Sprintf(", %s AS e%d", rule(v), i)
+		}
+	}
+	return "(SELECT " + list + " FROM " + query + ")"
+}
+
 // anything is the evidence of a column without values.
 const anything = Scalars | Nested
-
-func (r *Reader) evidence(name string, i int, thorough bool) string {
-	v, declared := "v"+strconv.Itoa(i), r.Spec.TypeOf(name)
-	tokens := r.Tokens || declared != nil
-	all := quickEvidence(v, tokens)
-	if thorough {
-		all = evidenceOf(v, tokens, r.Spec.DateFormat)
-	}
-	switch {
-	case declared == nil:
-		return fmt.Sprintf("(%s | %d) & allowed%d", all, Nested, i)
-	case arrow.IsBaseBinary(declared.ID()):
-		return "0"
-	default:
-		return all
-	}
-}
-
-func asText(v string) string { return v }
-
-// choose applies the rules. A fault of the column alone is kept in it, for the requests that use it.
-func (r *Reader) choose(ctx context.Context, s Session, name string, e Evidence) (c column, err error) {
-	declared, all := r.Spec.TypeOf(name), rules{decimal: r.Spec.Decimal, dateFormat: r.Spec.DateFormat, european: r.European}
-	values := "(SELECT file, v0 AS v FROM " + r.cells(s, []string{name}) + ")"
-	var chosen reading
-	switch {
-	case declared != nil && arrow.IsBaseBinary(declared.ID()):
-		return column{dataType: declared, value: asText}, nil
-	case declared != nil:
-		chosen = all.declared(declared, e)
-	case e.has(Scalars &^ bare):
-		return column{dataType: arrow.Null, value: asText}, nil
-	case e.has(Nested):
-		if c.dataType, c.value, err = r.Nested(ctx, s, values); c.dataType == nil {
-			c = column{dataType: feature.Text, value: asText}
-		}
-		return c, err
-	default:
-		chosen = all.infer(e)
-	}
-
-	text := trimmed
-	if e.has(bare) {
-		text = asText
-	}
-	c = column{dataType: chosen.dataType, value: asText}
-	if chosen.parse != nil {
-		c.value = func(v string) string { return chosen.parse(text(v)) }
-	}
-	if arrow.IsFloating(c.dataType.ID()) && r.Tokens {
-		// The other tokens are null already, since they do not parse.
-		c.value = func(v string) string {
-			return "CASE WHEN " + text(v) + " NOT IN ('NaN', 'nan', '-NaN', '-nan') THEN " + chosen.parse(text(v)) + " END"
-		}
-	}
-	condition, complaint := "", chosen.doubt
-	switch {
-	case chosen.doubt != "":
-		condition = "NOT " + matches(text("v"), `-?\d+|`+isoForm+".*")
-	case declared != nil:
-		condition = c.value("v") + " IS NULL"
-		complaint = fmt.Sprintf("which is no exact %s; correct it, or the source's types, decimal or date_format", declared)
-	default:
-		return c, nil
-	}
-	example, err := s.Texts(ctx, "SELECT file, v FROM "+values+" WHERE "+text("v")+" NOT IN "+nullTokens+" AND "+condition+" LIMIT 1")
-	if len(example) > 0 {
-		file, _ := strconv.Atoi(example[0][0])
-		c.err = feature.Errorf(feature.BadData, "column %q of %s holds %q, %s",
-			connectors.Clip(name), connectors.Short(r.All[file].Path), connectors.Clip(example[0][1]), complaint)
-	}
-	return c, err
-}
