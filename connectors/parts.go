@@ -106,7 +106,7 @@ func (r *aligned) typeOf(name string) (arrow.DataType, error) {
 	if declared := r.spec.TypeOf(name); declared != nil {
 		return declared, nil
 	}
-	common := arrow.DataType(arrow.Null)
+	common := arrow.Null
 	for p, part := range r.parts {
 		position := slices.Index(r.headers[p], name)
 		if position < 0 {

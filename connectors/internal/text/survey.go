@@ -105,15 +105,15 @@ func (r *Reader) withEvidence(query string, values []string, thorough bool) stri
 	if once {
 		query = "(SELECT *, list_transform([" + strings.Join(values, ", ") + "], lambda cell: " + rule("cell") + ") AS evidence FROM " + query + ")"
 	}
-	list := "*"
+	list := []string{"*"}
 	for i, v := range values {
+		evidence := rule(v)
 		if once {
-			list += fmt.Sprintf(", evidence[%d] AS e%d", i+1, i)
-		} else {
-			list += fmt.Sprintf(", %s AS e%d", rule(v), i)
+			evidence = fmt.Sprintf("evidence[%d]", i+1)
 		}
+		list = append(list, evidence+" AS e"+strconv.Itoa(i))
 	}
-	return "(SELECT " + list + " FROM " + query + ")"
+	return "(SELECT " + strings.Join(list, ", ") + " FROM " + query + ")"
 }
 
 // anything is the evidence of a column without values.
