@@ -26,7 +26,7 @@ import (
 	"fletching/internal/duck"
 )
 
-var large = flag.Bool("large", false, "also run a window over several times the memory grant, which takes a minute")
+var large = flag.Bool("large", false, "also run a window over several times the memory grant, which takes minutes")
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
@@ -220,13 +220,13 @@ func TestWindowSpills(t *testing.T) {
 		})
 	}
 	var seen int64
-	recent := feature.Over(feature.Statistic{Kind: feature.Count}, row,
+	recent := feature.Over(feature.Statistic{Kind: feature.Min}, row,
 		feature.Layout{Partition: []*feature.Column{in["key"]}, Order: row}, feature.Frame{Extent: feature.LastSpan, N: 2_000_000})
 	require.NoError(t, stream(t, input, recent, in["huge"])(t.Context(), func(batch arrow.RecordBatch) error {
-		counts, passed := batch.Column(0).(*array.Int64), batch.Column(1).(*array.Int64)
-		for i := 0; i < counts.Len(); i, seen = i+1, seen+1 {
-			if want := min(seen, 1_999_999)/[]int64{2, 2000}[seen%2] + 1; counts.Value(i) != want || passed.Value(i) != seen {
-				t.Fatalf("row %d has count %d and number %d", seen, counts.Value(i), passed.Value(i))
+		oldest, passed := batch.Column(0).(*array.Int64), batch.Column(1).(*array.Int64)
+		for i := 0; i < oldest.Len(); i, seen = i+1, seen+1 {
+			if step := []int64{2, 2000}[seen%2]; oldest.Value(i) != seen-min(seen, 1_999_999)/step*step || passed.Value(i) != seen {
+				t.Fatalf("row %d has the oldest row %d and the number %d", seen, oldest.Value(i), passed.Value(i))
 			}
 		}
 		return nil

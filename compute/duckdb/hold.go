@@ -45,10 +45,19 @@ func (r *run) hold(ctx context.Context, input feature.Stream, emit func(arrow.Re
 		return exhausted(err)
 	}
 	var sendErr error
-	err = db.Query(r.Allocator, r.query.Select)(ctx, func(result arrow.RecordBatch) error {
-		sendErr = r.send(result, &waiting, emit)
-		return sendErr
-	})
+	started := false
+	query := func() error {
+		return db.Query(r.Allocator, r.query.Select)(ctx, func(result arrow.RecordBatch) error {
+			started, sendErr = true, r.send(result, &waiting, emit)
+			return sendErr
+		})
+	}
+	if err = query(); !started && threads > 1 && feature.CodeOf(exhausted(err)) == feature.Exhausted {
+		// Each thread sorts runs of its own, and merging them holds a block of every run.
+		if err = db.Exec(ctx, "SET threads = 1"); err == nil {
+			err = query()
+		}
+	}
 	if sendErr != nil {
 		return sendErr
 	}

@@ -82,11 +82,11 @@ func (c *Conn) chunkFromArrow(ctx context.Context, batch arrow.RecordBatch) (chu
 	defer cdata.ReleaseCArrowArray(exported)
 	defer cdata.ReleaseCArrowSchema(schema)
 
-	var converted unsafe.Pointer
-	if err := check(ctx, C.duckdb_schema_from_arrow(c.handle.Ptr, unsafe.Pointer(schema), &converted)); err != nil {
+	converted, imported := new(unsafe.Pointer), &chunk.Ptr
+	if err := check(ctx, C.duckdb_schema_from_arrow(c.handle.Ptr, unsafe.Pointer(schema), converted)); err != nil {
 		return chunk, err
 	}
-	defer C.duckdb_destroy_arrow_converted_schema(&converted)
-	err = check(ctx, C.duckdb_data_chunk_from_arrow(c.handle.Ptr, unsafe.Pointer(exported), converted, &chunk.Ptr))
+	defer C.duckdb_destroy_arrow_converted_schema(converted)
+	err = check(ctx, C.duckdb_data_chunk_from_arrow(c.handle.Ptr, unsafe.Pointer(exported), *converted, imported))
 	return chunk, err
 }

@@ -116,7 +116,7 @@ func (c *Conn) Chunks(sql string) feature.Stream {
 		return c.prepared(ctx, sql, func(statement duckdb.PreparedStatement, schema *arrow.Schema) error {
 			var result duckdb.Result
 			defer duckdb.DestroyResult(&result)
-			//nolint:staticcheck // Deprecated, but the only call that does not hold the whole result.
+			// DuckDB marks it deprecated, but it is the only call that does not hold the whole result.
 			if duckdb.ExecutePreparedStreaming(statement, &result) == duckdb.StateError {
 				return failure(ctx, duckdb.ResultError(&result))
 			}

@@ -30,7 +30,7 @@ type Config struct {
 	Memory int64
 	// Threads is its number of threads; 0 is one for each core.
 	Threads int
-	// Spill gives it a private temporary folder for what exceeds Memory.
+	// Spill gives it a private temporary folder for what exceeds Memory, and lets it change its threads.
 	Spill bool
 }
 
@@ -155,6 +155,9 @@ func (db *Database) confine(ctx context.Context, config Config) (err error) {
 	if db.attached = config.Attach != ""; db.attached {
 		statements = append(statements,
 			fmt.Sprintf("ATTACH %s AS %s (TYPE duckdb, READ_ONLY)", Quote(config.Attach), attachedName), "USE "+attachedName)
+	}
+	if config.Spill {
+		statements = append(statements, "SET allowed_configs = ['threads']")
 	}
 	statements = append(statements,
 		"SET allowed_paths = "+QuoteList(config.Files),
