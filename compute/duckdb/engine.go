@@ -3,6 +3,7 @@
 package duckdb
 
 import (
+	"cmp"
 	"context"
 	"strings"
 	"time"
@@ -71,10 +72,15 @@ func (r *run) open(ctx context.Context, config duck.Config) (*duck.Database, err
 		setup = append([]string{sqlgen.StopClock(time.Now())}, setup...)
 	}
 	db, err := r.pool.Open(ctx, config)
-	if err != nil || len(setup) == 0 {
-		return db, err
+	if err != nil {
+		return nil, err
 	}
-	err = db.Exec(ctx, strings.Join(setup, ";\n"))
+	if len(setup) > 0 {
+		err = db.Exec(ctx, strings.Join(setup, ";\n"))
+	}
+	for _, function := range r.query.Functions {
+		err = cmp.Or(err, db.Define(function.Name, function.Compute))
+	}
 	for _, table := range r.query.Tables {
 		if err == nil {
 			err = db.Load(ctx, table.Name, tableRows(r.Allocator, table))

@@ -183,6 +183,14 @@ func TestFeaturesAgree(t *testing.T) {
 	})
 }
 
+func TestManyZonedBucketsFitOneRequest(t *testing.T) {
+	var specs []feature.Spec
+	for n := range 40 {
+		specs = append(specs, feature.Names(fmt.Sprintf("ts_s__round_%d_minute", n+1), fmt.Sprintf("ts_ms__ceil_%d_hour", n+1))...)
+	}
+	featuresAgree(t, serve(t, enginetest.Generate(*firstSeed, 3000, "ts_s", "ts_ms")), specs)
+}
+
 // Half of the rows have one user, whose partition spans several batches and tasks.
 func TestFeaturesAgreeOnManyRows(t *testing.T) {
 	forSeeds(t, 1, func(t *testing.T, seed uint64, r *rand.Rand) {

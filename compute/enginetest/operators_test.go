@@ -191,6 +191,7 @@ func TestZonesAgreeInEveryCentury(t *testing.T) {
 		for range 20_000 {
 			stamps.Append(arrow.Timestamp((r.Int64N(1500*year)-400*year)/1800*1800 - r.Int64N(2)))
 		}
+		stamps.AppendNull()
 		agree(t, h, []*feature.Column{feature.ClockOf(read(stamps.NewArray())).Wall()})
 	}
 }

@@ -23,7 +23,7 @@ type builder struct {
 	terms        map[string]term
 
 	defined     map[string]term
-	zones       map[string]string
+	zones       map[feature.Apply]string
 	counts      map[string]int
 	inputFields []string
 	reorders    bool
@@ -32,7 +32,7 @@ type builder struct {
 func newBuilder(step *planner.Step) *builder {
 	b := &builder{
 		Query: &Query{}, inputs: planner.Positions(step.Input.Output), uses: map[string]int{}, terms: map[string]term{},
-		defined: map[string]term{}, zones: map[string]string{}, counts: map[string]int{},
+		defined: map[string]term{}, zones: map[feature.Apply]string{}, counts: map[string]int{},
 		inputFields: []string{ordinal + " BIGINT"},
 	}
 	for _, column := range step.Computes {

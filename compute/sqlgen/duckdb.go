@@ -69,6 +69,12 @@ var ticksIn = map[arrow.TimeUnit]string{
 	arrow.Nanosecond:  "epoch_ns($1)",
 }
 
+// The Gregorian calendar repeats every 400 years.
+const (
+	cycleDays   = 146097
+	cycleMonths = 400 * 12
+)
+
 // functions take their arguments, and then their constants.
 var functions = map[feature.Func]string{
 	feature.FuncAdd:         "($1 + $2)",

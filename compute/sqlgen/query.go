@@ -30,6 +30,8 @@ type Query struct {
 	// Setup makes the macros and the empty Tables, once for a database.
 	Setup  []string
 	Tables []Table
+	// Functions must be defined in the database too.
+	Functions []Function
 	// Select gives Outputs, in row order, as their [Carrier] types.
 	Select string
 	// Outputs are those of the step that do not merely pass through.
@@ -41,6 +43,12 @@ type Query struct {
 	grouping string
 	faults   []fault
 	suspects []suspect
+}
+
+// Function is Go code that the query calls on a BIGINT.
+type Function struct {
+	Name    string
+	Compute func(int64) int64
 }
 
 // Table holds constants that the query joins in.
