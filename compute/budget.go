@@ -20,7 +20,7 @@ type Budget struct {
 // NewBudget returns a budget of so many bytes.
 func NewBudget(total int64) *Budget {
 	b := &Budget{total: total, freed: make(chan struct{})}
-	b.shelf = Shelf{budget: b, items: map[string]*shelved{}}
+	b.shelf = Shelf{budget: b, items: map[string]*shelved{}, building: map[string]chan struct{}{}}
 	return b
 }
 
@@ -60,13 +60,23 @@ func (b *Budget) try(bytes int64) (release func(), freed <-chan struct{}) {
 		return nil, b.freed
 	}
 	b.used += bytes
-	return func() {
-		b.mu.Lock()
-		defer b.mu.Unlock()
-		b.used -= bytes
-		close(b.freed)
-		b.freed = make(chan struct{})
-	}, nil
+	return func() { b.give(bytes) }, nil
+}
+
+// take moves bytes that are already in use, under a reservation about to end, to one of their own.
+func (b *Budget) take(bytes int64) (release func()) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.used += bytes
+	return func() { b.give(bytes) }
+}
+
+func (b *Budget) give(bytes int64) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.used -= bytes
+	close(b.freed)
+	b.freed = make(chan struct{})
 }
 
 // Shelf returns the place for finished work, which uses what runs leave free.

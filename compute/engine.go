@@ -7,7 +7,7 @@ import (
 	"fletching/planner"
 )
 
-// Engine computes the Project, Window and Aggregate steps that are placed on it.
+// Engine computes the Project, Window, Aggregate, Probe and Join steps that are placed on it.
 type Engine interface {
 	Info() EngineInfo
 	// Run returns the step's output. It does nothing until the stream is read.
@@ -29,8 +29,14 @@ type Env struct {
 	Workers int
 	// Memory is the bytes reserved for the step.
 	Memory int64
-	// Spill, unless nil, runs the step on DuckDB instead, given all of its input.
-	Spill func(input feature.Stream) feature.Stream
+	// Side is the output of the step's Side.
+	Side feature.Stream
+	// Spill, unless nil, is the step's output computed from the start on DuckDB instead.
+	Spill feature.Stream
 	// Shared, unless nil, keeps finished work for the request's other endpoints.
 	Shared *Shelf
+
+	// session is set for a step that runs again and again; see [Keep] and [Resident].
+	session *Session
+	step    *planner.Step
 }

@@ -3,6 +3,7 @@ package compute
 import (
 	"context"
 	"errors"
+	"math"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
@@ -10,6 +11,7 @@ import (
 	"fletching/feature"
 	"fletching/internal/batches"
 	"fletching/internal/parallel"
+	"fletching/planner"
 )
 
 // maxColumnBytes is the most that the 32-bit offsets of a text column can address.
@@ -18,24 +20,49 @@ const maxColumnBytes = 1<<31 - 1
 // holdSlack spares small steps from a bad guess at the size of their text.
 const holdSlack = 32 << 20
 
-var errTooBig = errors.New("more rows than the step can hold")
+// tooBig passes through the steps beneath the one that it is about.
+type tooBig struct{ step *planner.Step }
 
-// Hold gathers all of the input into one batch and streams what then makes of it. No rows
-// give no rows. An input that outgrows the step's memory starts over on env.Spill.
+func (*tooBig) Error() string { return "more rows than the step can hold" }
+
+// Hold gathers all of the input into one batch and streams what then makes of it. No rows give no rows.
 func Hold(input feature.Stream, env Env, then func(whole arrow.RecordBatch) feature.Stream) feature.Stream {
 	return func(ctx context.Context, emit func(arrow.RecordBatch) error) error {
 		whole, err := gather(ctx, input, env)
-		switch {
-		case errors.Is(err, errTooBig) && env.Spill != nil:
-			return env.Spill(input)(ctx, emit)
-		case errors.Is(err, errTooBig):
-			return feature.Errorf(feature.Exhausted,
-				"a step's input outgrew the %d MiB planned for it; allow the duckdb engine, which spills", env.Memory>>20)
-		case err != nil || whole == nil:
+		if err != nil || whole == nil {
 			return err
 		}
 		defer whole.Release()
 		return then(whole)(ctx, emit)
+	}
+}
+
+// HoldSide returns all of a step's side as one batch, which the caller releases.
+func HoldSide(ctx context.Context, step *planner.Step, env Env) (arrow.RecordBatch, error) {
+	whole, err := gather(ctx, env.Side, env)
+	if err != nil || whole != nil {
+		return whole, err
+	}
+	empty := make([]arrow.Array, len(step.Side.Output))
+	defer batches.Release(empty)
+	for i, c := range step.Side.Output {
+		empty[i] = array.MakeArrayOfNull(env.Allocator, c.Type, 0)
+	}
+	return batches.New(empty, 0), nil
+}
+
+// orSpill starts a step over on env.Spill if what it holds outgrows its memory. It has emitted nothing by then.
+func orSpill(output feature.Stream, env Env) feature.Stream {
+	return func(ctx context.Context, emit func(arrow.RecordBatch) error) error {
+		err := output(ctx, emit)
+		switch outgrown, ok := errors.AsType[*tooBig](err); {
+		case !ok || outgrown.step != env.step:
+			return err
+		case env.Spill != nil:
+			return env.Spill(ctx, emit)
+		}
+		return feature.Errorf(feature.Exhausted,
+			"a step's input outgrew the %d MiB planned for it; allow the duckdb engine, which spills", env.Memory>>20)
 	}
 }
 
@@ -59,8 +86,8 @@ func gather(ctx context.Context, input feature.Stream, env Env) (arrow.RecordBat
 			chunks[i] = append(chunks[i], values)
 			size, addressed := sizeOf(values)
 			total, sizes[i] = total+size, sizes[i]+addressed
-			if sizes[i] > maxColumnBytes || total > env.Memory/2+holdSlack {
-				return errTooBig
+			if sizes[i] > maxColumnBytes || total > env.Memory/2+holdSlack || rows > math.MaxInt32 {
+				return &tooBig{env.step}
 			}
 		}
 		return nil
@@ -71,6 +98,10 @@ func gather(ctx context.Context, input feature.Stream, env Env) (arrow.RecordBat
 	columns := make([]arrow.Array, len(chunks))
 	defer batches.Release(columns)
 	err = parallel.For(ctx, env.Workers, len(chunks), func(i int) (err error) {
+		if len(chunks[i]) == 1 {
+			columns[i], chunks[i] = chunks[i][0], nil
+			return nil
+		}
 		columns[i], err = array.Concatenate(chunks[i], env.Allocator)
 		return err
 	})

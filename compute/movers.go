@@ -39,13 +39,17 @@ func (v Values) Batch(columns []*feature.Column, rows int) arrow.RecordBatch {
 	return batches.New(v.Of(columns), rows)
 }
 
-func scan(step *planner.Step, env Env) feature.Stream {
+func scan(step *planner.Step, table feature.Table, env Env) feature.Stream {
 	names := make([]string, len(step.Computes))
 	for i, c := range step.Computes {
 		names[i] = c.Op.(feature.Read).Column
 	}
+	rows := table.Scan(env.Allocator, names)
+	if pruner, ok := table.(feature.Pruner); ok && len(step.Bounds) > 0 {
+		rows = pruner.ScanWithin(env.Allocator, names, step.Bounds)
+	}
 	return func(ctx context.Context, emit func(arrow.RecordBatch) error) error {
-		return step.Rows.Table.Scan(env.Allocator, names)(ctx, func(batch arrow.RecordBatch) error {
+		return rows(ctx, func(batch arrow.RecordBatch) error {
 			if batch.NumRows() == 0 {
 				return nil
 			}
@@ -68,7 +72,9 @@ func filter(step *planner.Step, input feature.Stream, env Env) feature.Stream {
 		defer batches.Release(arrays)
 		for i, c := range step.Output {
 			var err error
-			if arrays[i], err = vector.Take(ctx, env.Allocator, 1, values[c.Args[0].ID], rows); err != nil {
+			if arrays[i] = values[c.Args[0].ID]; len(rows) == where.Len() {
+				arrays[i].Retain()
+			} else if arrays[i], err = vector.Take(ctx, env.Allocator, 1, arrays[i], rows); err != nil {
 				return nil, err
 			}
 		}
@@ -77,12 +83,12 @@ func filter(step *planner.Step, input feature.Stream, env Env) feature.Stream {
 	return batches.Resize(env.Allocator, feature.BatchRows, kept)
 }
 
-func broadcast(step *planner.Step, input, side feature.Stream, env Env) feature.Stream {
+func broadcast(step *planner.Step, input feature.Stream, env Env) feature.Stream {
 	return func(ctx context.Context, emit func(arrow.RecordBatch) error) error {
 		// One full batch of each total is made, and sliced for every batch of the input.
 		repeated := make([]arrow.Array, len(step.Computes))
 		defer batches.Release(repeated)
-		err := side(ctx, func(totals arrow.RecordBatch) (err error) {
+		err := env.Side(ctx, func(totals arrow.RecordBatch) (err error) {
 			values, first := ValuesOf(step.Side.Output, totals), make([]int32, feature.BatchRows)
 			for i, c := range step.Computes {
 				if repeated[i], err = vector.Take(ctx, env.Allocator, 1, values[c.Args[0].ID], first); err != nil {
@@ -102,5 +108,26 @@ func broadcast(step *planner.Step, input, side feature.Stream, env Env) feature.
 			}
 			return batches.Emit(values.Batch(step.Output, int(batch.NumRows())), emit)
 		})
+	}
+}
+
+func appendRows(step *planner.Step, input feature.Stream, env Env) feature.Stream {
+	return func(ctx context.Context, emit func(arrow.RecordBatch) error) error {
+		from := func(side *planner.Step, right bool) func(arrow.RecordBatch) error {
+			return func(batch arrow.RecordBatch) error {
+				values, rows := ValuesOf(side.Output, batch), int(batch.NumRows())
+				for _, c := range step.Computes {
+					if values[c.ID] = values[c.Args[0].ID]; c.Op.(feature.Joined).Right != right {
+						values[c.ID] = array.MakeArrayOfNull(env.Allocator, c.Type, rows)
+						defer values[c.ID].Release()
+					}
+				}
+				return batches.Emit(values.Batch(step.Output, rows), emit)
+			}
+		}
+		if err := input(ctx, from(step.Input, false)); err != nil {
+			return err
+		}
+		return env.Side(ctx, from(step.Side, true))
 	}
 }

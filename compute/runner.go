@@ -63,6 +63,8 @@ type run struct {
 	env Env
 	// spilling is set when other runs hold the memory that the plan counted on.
 	spilling bool
+	// request stands in for the session's parameter table.
+	request feature.Table
 }
 
 // reserve takes the memory of all steps at once, so that two runs cannot each wait for the other's.
@@ -91,34 +93,43 @@ func (r *run) wouldSpill(step *planner.Step) bool { return step.Spills && step.M
 
 func (r *run) open(step *planner.Step) feature.Stream {
 	env := r.env
-	env.Memory = step.Memory
-	var output feature.Stream
+	env.Memory, env.step = step.Memory, step
+	var input, output feature.Stream
+	if step.Input != nil {
+		input = r.open(step.Input)
+	}
+	if step.Side != nil {
+		env.Side = r.beside(step).open(step.Side)
+	}
 	switch step.Operator {
 	case planner.Scan:
-		output = scan(step, env)
+		output = scan(step, r.tableOf(step), env)
 	case planner.Filter:
-		output = filter(step, r.open(step.Input), env)
+		output = filter(step, input, env)
 	case planner.Broadcast:
-		output = broadcast(step, r.open(step.Input), r.open(step.Side), env)
+		output = broadcast(step, input, env)
+	case planner.Append:
+		output = appendRows(step, input, env)
 	case planner.Call:
-		output = call(step, r.open(step.Input), env)
+		output = call(step, input, env)
 	default:
-		output = r.onEngine(step, r.open(step.Input), env)
+		if step.Spills && env.session == nil {
+			env.Spill = r.spill(step, input, env)
+		}
+		if output = env.Spill; !r.spilling || !r.wouldSpill(step) {
+			output = r.Engines[step.Engine].Run(step, input, env)
+		}
+	}
+	if step.HoldsRows() {
+		output = orSpill(output, env)
 	}
 	return r.extend(step, output)
 }
 
-func (r *run) onEngine(step *planner.Step, input feature.Stream, env Env) feature.Stream {
-	if step.Spills {
-		spilled := env
-		spilled.Memory = r.SpillMemory
-		env.Spill = func(input feature.Stream) feature.Stream {
-			r.Logger.Info("a step moves to duckdb for lack of memory", "step", step.Fingerprint)
-			return r.Engines[feature.DuckDB].Run(step, input, spilled)
-		}
+func (r *run) spill(step *planner.Step, input feature.Stream, env Env) feature.Stream {
+	env.Memory = r.SpillMemory
+	return func(ctx context.Context, emit func(arrow.RecordBatch) error) error {
+		r.Logger.Info("a step moves to duckdb for lack of memory", "step", step.Fingerprint)
+		return r.Engines[feature.DuckDB].Run(step, input, env)(ctx, emit)
 	}
-	if r.spilling && r.wouldSpill(step) {
-		return env.Spill(input)
-	}
-	return r.Engines[step.Engine].Run(step, input, env)
 }

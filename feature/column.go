@@ -17,7 +17,9 @@ type Column struct {
 	Args []*Column
 	// Over is the partition and order of a [Window].
 	Over Layout
-	Type arrow.DataType
+	// Among is what a [Probe] sees.
+	Among *History
+	Type  arrow.DataType
 	// Rows is nil for a constant, which fits any rows.
 	Rows *Rows
 	// Volatile columns may differ each time they are computed.
@@ -65,6 +67,9 @@ func (l Layout) ID() string {
 
 // Inputs returns every column that c is computed from.
 func (c *Column) Inputs() []*Column {
+	if c.Among != nil {
+		return slices.Concat(c.Args, c.Among.Columns(), c.Among.ProbeColumns())
+	}
 	return append(slices.Clip(c.Args), c.Over.Columns()...)
 }
 
@@ -121,8 +126,8 @@ func (c *Column) sealed() *Column {
 	if c.Rows != nil {
 		rows, c.Volatile = c.Rows.ID, c.Volatile || c.Rows.Volatile
 	}
-	for _, input := range c.Inputs() {
-		c.Volatile = c.Volatile || input.Volatile
+	if c.Volatile = c.Volatile || anyVolatile(c.Inputs()); c.Among != nil {
+		rows, c.Volatile = rows+c.Among.ID(), c.Volatile || c.Among.Rows.Volatile
 	}
 	c.ID = Fingerprint(settings, c.Type.String(), rows, IDs(c.Args), IDs(c.Over.Columns()), c.Over.Order != nil, c.Over.Descending)
 	return c

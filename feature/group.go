@@ -41,6 +41,9 @@ type Group struct {
 	// Inputs are the features that such a group needs, if any.
 	Inputs []Spec
 
+	// Timing says how the group is computed at a point in time.
+	Timing Timing
+
 	Options []Option
 	// Check, if set, refuses options that do not go together.
 	Check func(Options) error
@@ -52,6 +55,19 @@ type Group struct {
 	Build      func(*Call) *Column
 	BuildParts func(*Call) ([]Named, error)
 }
+
+// Timing says what a group runs on when a request has an [At].
+type Timing int
+
+// The timings.
+const (
+	// OnResult groups run on the result's rows, on inputs as they were known at each row's time.
+	OnResult Timing = iota
+	// UpToTime groups run on the source's history. They build one aggregate, which is taken at each row's time.
+	UpToTime
+	// AtLatestRow groups run on the source's history, and give their value at its latest row.
+	AtLatestRow
+)
 
 // Form is one way to spell an operation. A name is only a short way to give options:
 // each {option} in Pattern takes its value from the name, and Sets gives the rest.
@@ -116,7 +132,17 @@ func (c *Call) Query(sql, column string) *Column {
 	if err != nil {
 		return Failed(err)
 	}
-	_, columns, err := Scan(c.Context, c.Connection.Handle(), table, column)
+	return c.read(c.Connection.Handle(), table, column)
+}
+
+// Generate returns a column of a table that the group has made, such as a connectors/memory one.
+// Columns of tables with one identity lie on the same rows.
+func (c *Call) Generate(table Table, column string) *Column {
+	return c.read("generated", table, column)
+}
+
+func (c *Call) read(source string, table Table, column string) *Column {
+	_, columns, err := Scan(c.Context, source, table, column)
 	if err != nil {
 		return Failed(err)
 	}

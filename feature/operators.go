@@ -48,6 +48,21 @@ type Window struct {
 // Aggregate gives a statistic of Args[0] for each of the reduced rows, taking their input in row order.
 type Aggregate struct{ Statistic Statistic }
 
+// Probe gives each row a statistic of the rows that it sees in the column's Among. Args[0] is
+// the value, on those rows, for the statistics that take one.
+//
+// The frame is SoFar, LastRows, or Since, where the last of Args is an int64 on the probing
+// rows and only later times count. Beside the aggregates it takes Shift, which is the value
+// N rows before the last one seen (with Forward, N is 0 and it is the first one seen), and
+// ExponentialMean, which is null if the last value seen is.
+type Probe struct {
+	Statistic Statistic
+	Frame     Frame
+}
+
+// Joined is Args[0], a column of one side of a join, on the joined rows.
+type Joined struct{ Right bool }
+
 // Key is Args[0], one of the keys of the reduced rows, once for each of them.
 type Key struct{}
 
@@ -76,6 +91,8 @@ func (Lookup) op()    {}
 func (SQL) op()       {}
 func (Window) op()    {}
 func (Aggregate) op() {}
+func (Probe) op()     {}
+func (Joined) op()    {}
 func (Key) op()       {}
 func (Keep) op()      {}
 func (Broadcast) op() {}
@@ -111,6 +128,8 @@ const (
 	FuncNot Func = "not"
 	// FuncIsNull is never null.
 	FuncIsNull Func = "is_null"
+	// FuncRequire is true, or where its argument is false the error [ErrRequired] with the message Text.
+	FuncRequire Func = "require"
 	// FuncIf is Args[1] where Args[0] is true, else Args[2]. Both are computed on every row.
 	FuncIf Func = "if"
 
@@ -198,7 +217,7 @@ const (
 // the row itself, leaving out later rows that tie with it.
 type Frame struct {
 	Extent Extent
-	// N is the number of rows of LastRows, or the ticks of LastSpan.
+	// N is the rows of LastRows, the ticks of LastSpan, or the months that a Since start is back.
 	N int64
 	// Closed includes the rows at exactly the start of a LastSpan or Since frame.
 	Closed bool
@@ -234,6 +253,9 @@ func ErrOverflow() error {
 func ErrInfiniteRange() error {
 	return Errorf(BadData, "bins of equal width need finite values; filter out the infinities or use qbin")
 }
+
+// ErrRequired reports data that fails a [FuncRequire].
+func ErrRequired(message string) error { return Errorf(BadData, "%s", message) }
 
 // ErrUnmatched reports a value that a strict [Lookup] lacks.
 func ErrUnmatched(value any) error {

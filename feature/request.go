@@ -20,6 +20,9 @@ type Request struct {
 	Filters          []Filter           `json:"filters,omitempty"`
 	EventTime        *TimeRange         `json:"event_time,omitempty"`
 	ValidTime        *TimeRange         `json:"valid_time,omitempty"`
+	Links            []Link             `json:"links,omitempty"`
+	At               *At                `json:"at,omitempty"`
+	Data             map[string]string  `json:"data,omitempty"`
 	View             string             `json:"view,omitempty"`
 	With             map[string]Request `json:"with,omitempty"`
 	Engines          []string           `json:"engines,omitempty"`

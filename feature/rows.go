@@ -6,13 +6,13 @@ import (
 	"slices"
 )
 
-// Rows is an ordered set of rows: a table's, those of a parent that pass a filter, or a
-// parent's reduced to one for each key. Columns on rows with one ID line up by position.
+// Rows is an ordered set of rows: a table's, those of a parent that pass a filter, a
+// parent's reduced to one for each key, or a parent's joined with others. Columns on rows with one ID line up by position.
 type Rows struct {
 	ID string
 	// Source names the table that the rows come from in the end.
 	Source string
-	// Count is the number of rows of a table, and an upper bound otherwise.
+	// Count is the number of rows of a table, and otherwise a guess that only a join can exceed.
 	Count    int64
 	Volatile bool
 
@@ -22,8 +22,9 @@ type Rows struct {
 	Bytes map[string]int64
 
 	Parent *Rows
-	// Where is the condition of a filter. Rows with a Parent and no Where are reduced.
+	// Where is the condition of a filter. Rows with a Parent but no Where or Join are reduced.
 	Where *Column
+	Join  *Join
 	// Keys are on the parent's rows. Reduced rows are sorted by them, nulls last.
 	Keys []Named
 }
@@ -60,7 +61,7 @@ func Scan(ctx context.Context, source string, table Table, names ...string) (*Ro
 	}
 	rows := &Rows{
 		ID: Fingerprint(source, table.Identity()), Source: source, Count: description.Rows,
-		Table: table, Columnar: description.Columnar, Bytes: map[string]int64{},
+		Volatile: description.Volatile, Table: table, Columnar: description.Columnar, Bytes: map[string]int64{},
 	}
 	columns := make([]*Column, len(names))
 	for i, name := range names {
@@ -83,7 +84,7 @@ func (r *Rows) Filter(where *Column) *Rows {
 func (r *Rows) Reduce(keys ...Named) *Rows {
 	reduced := &Rows{
 		ID: Fingerprint(r.ID, "reduce", IDs(Columns(keys))), Source: r.Source, Count: r.Count,
-		Volatile: r.Volatile || slices.ContainsFunc(keys, func(key Named) bool { return key.Column.Volatile }),
+		Volatile: r.Volatile || anyVolatile(Columns(keys)),
 		Parent:   r, Keys: keys,
 	}
 	if len(keys) == 0 {
@@ -93,11 +94,11 @@ func (r *Rows) Reduce(keys ...Named) *Rows {
 }
 
 // Reduced reports whether the rows are their parent's, reduced.
-func (r *Rows) Reduced() bool { return r.Parent != nil && r.Where == nil }
+func (r *Rows) Reduced() bool { return r.Parent != nil && r.Where == nil && r.Join == nil }
 
 // KeyColumns returns the keys of the latest reduction, if any, as columns on these rows.
 func (r *Rows) KeyColumns() []Named {
-	if r.Parent == nil {
+	if r.Parent == nil || r.Join != nil {
 		return nil
 	}
 	keys, op := slices.Clone(r.Keys), Op(Key{})
@@ -140,6 +141,8 @@ func (r *Rows) String() string {
 	switch {
 	case r.Parent == nil:
 		return fmt.Sprintf("source %q", r.Source)
+	case r.Join != nil:
+		return r.Parent.String() + " joined with " + r.Join.Right.String()
 	case r.Where != nil:
 		return r.Parent.String() + " filtered"
 	case len(r.Keys) == 0:

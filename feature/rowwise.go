@@ -15,6 +15,14 @@ func Int(value int64) *Column { return Constant(value, Int64) }
 // Float returns a float64 constant.
 func Float(value float64) *Column { return Constant(value, Float64) }
 
+// NumberConstant returns the constant of an int64 or a float64.
+func NumberConstant(value any) *Column {
+	if whole, ok := value.(int64); ok {
+		return Int(whole)
+	}
+	return Constant(value, Float64)
+}
+
 func apply(fn Func, result arrow.DataType, args ...*Column) *Column {
 	return derive(Apply{Func: fn}, result, args...)
 }
@@ -125,8 +133,8 @@ func Bin(c, low, high *Column, n int64) *Column {
 	return derive(Apply{Func: FuncBin, N: n}, Int64, ToFloat(c), ToFloat(low), ToFloat(high))
 }
 
-// alike gives two columns one type.
-func alike(a, b *Column) (*Column, *Column) {
+// Alike gives two columns one type: the wider of two numbers, or the finer of two timestamps.
+func Alike(a, b *Column) (*Column, *Column) {
 	switch {
 	case firstFailed(a, b) != nil || arrow.TypeEqual(a.Type, b.Type):
 		return a, b
@@ -136,12 +144,18 @@ func alike(a, b *Column) (*Column, *Column) {
 		return a, cast(b, a.Type)
 	case IsNumber(a.Type) && IsNumber(b.Type):
 		return numbers(a, b)
+	case isTime(a.Type) && isTime(b.Type) && Zoned(a.Type) == Zoned(b.Type):
+		first, second := ClockOf(a), ClockOf(b)
+		if first.perSecond < second.perSecond {
+			return cast(first.ticksOf(second, false), second.Time.Type), second.Time
+		}
+		return first.Time, cast(second.ticksOf(first, false), first.Time.Type)
 	}
 	return wrongType(a, TypeName(b.Type)), b
 }
 
 func compare(fn Func, a, b *Column) *Column {
-	a, b = alike(a, b)
+	a, b = Alike(a, b)
 	switch t := a.Type; {
 	case isWhole(t) || hasTicks(t):
 		a, b = cast(a, Int64), cast(b, Int64)
@@ -176,7 +190,7 @@ func IsNull(c *Column) *Column { return apply(FuncIsNull, Bool, c) }
 
 // If returns then where the condition is true, and otherwise where it is false or null.
 func If(condition, then, otherwise *Column) *Column {
-	then, otherwise = alike(then, otherwise)
+	then, otherwise = Alike(then, otherwise)
 	return apply(FuncIf, then.Type, expect(condition, Bool), then, otherwise)
 }
 

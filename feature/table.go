@@ -2,6 +2,7 @@ package feature
 
 import (
 	"context"
+	"time"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/memory"
@@ -29,6 +30,19 @@ type Table interface {
 	Scan(mem memory.Allocator, columns []string) Stream
 }
 
+// Pruner is a [Table] that can skip rows.
+type Pruner interface {
+	// ScanWithin is Scan, but may leave out any rows that fail one of the bounds.
+	ScanWithin(mem memory.Allocator, columns []string, bounds []Bound) Stream
+}
+
+// Bound is passed by the values of a column from Min to Max inclusive, and never by a null
+// or NaN. Each end is nil for none, or an int64 (of ticks, for a time), a float64 or a string.
+type Bound struct {
+	Column   string
+	Min, Max any
+}
+
 // Description is what planning needs to know of some columns of a [Table].
 type Description struct {
 	Rows int64
@@ -39,6 +53,8 @@ type Description struct {
 	Bytes []int64
 	// Columnar tables read a few columns so cheaply that scanning twice beats holding rows.
 	Columnar bool
+	// Volatile tables can give other rows on each scan, so nothing made of them is kept.
+	Volatile bool
 }
 
 // Source is a table that the operator has named.
@@ -50,6 +66,15 @@ type Source struct {
 	Format string
 	Keys   []string
 	Time   string
+	// Created is the column with the time at which a row became known, and RowID those that corrections of one row share.
+	Created string
+	RowID   []string
+	// TTL is how long its latest row stays valid.
+	TTL Tolerance
+	// Timezone is the zone of its timestamps that have none.
+	Timezone string
+	// Refresh is how often live calls look for changes; zero is the default.
+	Refresh time.Duration
 	// Open returns the same table, or the same error, each time it is called.
 	Open func(ctx context.Context) (Table, error)
 }
@@ -71,4 +96,6 @@ type Snapshot struct {
 	Connections []Connection
 	// InMemory is an empty database, for groups that no named connection suits.
 	InMemory Connection
+	// Batch is the source named request in a live call, and otherwise nil.
+	Batch *Source
 }

@@ -1,11 +1,14 @@
 package feature
 
 import (
+	"context"
 	"math"
 	"time"
 	_ "time/tzdata" // Zones must work on machines that have no zone files.
 
 	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/memory"
+	"github.com/apache/arrow-go/v18/arrow/scalar"
 )
 
 // Unit is a unit of time. Months and years follow the calendar; the others have a fixed length.
@@ -117,6 +120,30 @@ func (k Clock) Instant(wall *Column) *Column {
 	return cast(wall, k.Time.Type)
 }
 
+// Now returns the time of the run on each of the rows: in UTC, with or without saying so.
+func Now(rows *Rows, zoned bool) *Column {
+	read := func(_ context.Context, mem memory.Allocator, args []arrow.Array) (arrow.Array, error) {
+		return scalar.MakeArrayFromScalar(scalar.NewInt64Scalar(time.Now().UnixMicro()), args[0].Len(), mem)
+	}
+	micros := (&Column{Op: Opaque{Name: "now", Run: read}, Args: []*Column{rows.Repeat(Int(0))}, Type: Int64, Rows: rows, Volatile: true}).sealed()
+	if zoned {
+		return cast(micros, arrow.FixedWidthTypes.Timestamp_us)
+	}
+	return cast(micros, &arrow.TimestampType{Unit: arrow.Microsecond})
+}
+
+// InZone reads timestamps without a zone as wall times in one. Of a time that occurs twice it takes the first.
+func InZone(c *Column, zone string) *Column {
+	stamp, ok := c.Type.(*arrow.TimestampType)
+	if !ok || stamp.TimeZone != "" {
+		return c
+	}
+	wall := ToInt(c)
+	// A day earlier the zone still had the offset from before any change at that time.
+	earlier := Subtract(wall, Int(ClockOf(c).TicksIn(Day)))
+	return ClockOf(cast(earlier, &arrow.TimestampType{Unit: stamp.Unit, TimeZone: zone})).Instant(wall)
+}
+
 // Days returns each row's wall date, as days since 1970-01-01.
 func (k Clock) Days() *Column { return FloorDivide(k.Wall(), k.TicksIn(Day)) }
 
@@ -146,7 +173,7 @@ func Trailing(statistic Statistic, c *Column, layout Layout, n int64, unit Unit,
 		if n > maxCalendarMonths/months {
 			return invalid("a calendar window spans at most %d years", maxCalendarMonths/12)
 		}
-		return window(Window{statistic, Frame{Extent: Since, Closed: closed}}, c, layout, ToInt(clock.monthsBefore(n*months)))
+		return window(Window{statistic, Frame{Extent: Since, N: n * months, Closed: closed}}, c, layout, ToInt(clock.monthsBefore(n*months)))
 	}
 	span, err := clock.Ticks(n, unit)
 	if err != nil {

@@ -32,6 +32,11 @@ type ExplainedStep struct {
 	Memory      int64             `json:"memory,omitempty"`
 	Fingerprint string            `json:"fingerprint,omitempty"`
 
+	// A join's Type is a link's, or "at" for a point-in-time lookup. Left and Right are sources.
+	Type  string `json:"type,omitempty"`
+	Left  string `json:"left,omitempty"`
+	Right string `json:"right,omitempty"`
+
 	FromEngine string `json:"from_engine,omitempty"`
 	ToEngine   string `json:"to_engine,omitempty"`
 }
@@ -46,6 +51,7 @@ type ExplainedLayout struct {
 // The kinds of explained step.
 const (
 	KindCompute   = "compute"
+	KindJoin      = "join"
 	KindTransform = "transform"
 )
 
@@ -54,8 +60,8 @@ func Explain(labels []feature.Label, plans ...*Plan) Explanation {
 	e := explainer{labels: map[string][]feature.Label{}, stages: map[*Step]int{}}
 	for _, label := range labels {
 		for _, c := range label.Columns {
-			// A filter only carries its columns, so they are named where they are computed.
-			for is[feature.Keep](c) {
+			// Filters and joins only carry their columns, so those are named where they are computed.
+			for is[feature.Keep](c) || is[feature.Joined](c) {
 				c = c.Args[0]
 			}
 			e.labels[c.ID] = append(e.labels[c.ID], label)
@@ -101,6 +107,15 @@ func (e *explainer) add(step *Step) {
 	if step.Operator == Scan {
 		shared.Source, shared.Rows = step.Rows.Source, &step.Rows.Count
 	}
+	if step.Side != nil && step.Operator != Broadcast {
+		shared.Kind, shared.Left, shared.Right = KindJoin, step.Input.Rows.Source, step.Side.Rows.Source
+		if step.Operator != Probe {
+			shared.Type = cmp.Or(step.Rows.Join.Label, string(step.Rows.Join.Type))
+		} else {
+			history := step.Computes[0].Among
+			shared.Type, shared.Layouts = history.Label, []ExplainedLayout{e.layout(feature.Layout{Partition: history.Keys, Order: history.Time})}
+		}
+	}
 	for _, layout := range step.Layouts {
 		shared.Layouts = append(shared.Layouts, e.layout(layout.Layout))
 	}
@@ -128,8 +143,8 @@ func (e *explainer) byGroup(step *Step, shared ExplainedStep) []ExplainedStep {
 	}
 	// The step only prepares for a later one.
 	shared.Group = string(step.Operator)
-	if last := len(step.Computes) - 1; last >= 0 && step.Operator != Filter {
-		shared.Group = cmp.Or(step.Computes[last].Origin.Group, shared.Group)
+	if step.Operator != Filter && step.Operator != Join && step.Operator != Append {
+		shared.Group = cmp.Or(step.Origin().Group, shared.Group)
 	}
 	return []ExplainedStep{shared}
 }

@@ -31,7 +31,8 @@ func neededWhileHolding(columns []*feature.Column) map[string]bool {
 	needed := map[string]bool{}
 	for _, c := range slices.Backward(columns) {
 		if needed[c.ID] = needed[c.ID] || holdsRows(c); needed[c.ID] {
-			for _, input := range c.Inputs() {
+			main, _ := inputsOf(c)
+			for _, input := range main {
 				needed[input.ID] = true
 			}
 		}
@@ -49,18 +50,23 @@ type fuser struct {
 // start adds the steps that bring the tier's rows about.
 func (f *fuser) start() {
 	t := f.tier
-	first := &Step{Operator: Scan, Computes: f.take(func(c *feature.Column) bool {
-		return is[feature.Read](c) || is[feature.Keep](c) || is[feature.Key](c) || is[feature.Aggregate](c)
-	})}
+	first := &Step{Operator: Scan, Computes: f.take(startsTier)}
 	if t.parent != nil {
-		t.last, first.Operator = t.parent.last, Filter
+		t.last = t.parent.last
 	}
-	if t.rows.Reduced() {
+	switch rows := t.rows; {
+	case rows.Where != nil:
+		first.Operator = Filter
+	case rows.Reduced():
 		first.Operator, first.Engine = Aggregate, f.bestFor(first.Computes)
+	case rows.Join != nil && rows.Join.Type == feature.Append:
+		first.Operator, first.Side = Append, t.sides[rightSide].last
+	case rows.Join != nil:
+		first.Operator, first.Side, first.Engine = Join, t.sides[rightSide].last, f.limits.Engines[0]
 	}
 	f.add(first)
-	if t.totals != nil {
-		f.add(&Step{Operator: Broadcast, Side: t.totals.last, Computes: f.take(is[feature.Broadcast])})
+	if totals := t.sides[totalsSide]; totals != nil {
+		f.add(&Step{Operator: Broadcast, Side: totals.last, Computes: f.take(is[feature.Broadcast])})
 	}
 }
 
@@ -79,8 +85,8 @@ func (f *fuser) bestFor(columns []*feature.Column) string {
 func (f *fuser) next(eligible func(*feature.Column) bool) bool {
 	var lead *feature.Column
 	for _, c := range f.pending {
-		// Row-wise columns go first, so that more windows are ready for the same step.
-		if eligible(c) && f.ready(c) && (lead == nil || is[feature.Window](lead) && !is[feature.Window](c)) {
+		// Row-wise columns go first, so that more windows and probes are ready for the same step.
+		if eligible(c) && f.ready(c) && (lead == nil || holdsRows(lead) && !holdsRows(c)) {
 			lead = c
 		}
 	}
@@ -90,23 +96,29 @@ func (f *fuser) next(eligible func(*feature.Column) bool) bool {
 	step := &Step{Operator: Project, Engine: f.allowed[lead.ID][0]}
 	switch {
 	case is[feature.Opaque](lead):
-		step.Operator = Call
-	case is[feature.Window](lead):
-		step.Operator = Window
-	}
-	step.Computes = f.take(func(c *feature.Column) bool {
-		if step.Operator == Call || is[feature.Opaque](c) {
-			return c == lead
+		step.Operator, step.Computes = Call, f.take(func(c *feature.Column) bool { return c == lead })
+	case is[feature.Probe](lead):
+		id := lead.Among.ID()
+		step.Operator, step.Side = Probe, f.tier.sides[id].last
+		step.Computes = f.take(func(c *feature.Column) bool { return c.Among != nil && c.Among.ID() == id && f.ready(c) })
+		step.Engine = f.bestFor(step.Computes)
+	default:
+		if is[feature.Window](lead) {
+			step.Operator = Window
 		}
-		return eligible(c) && f.ready(c) && f.allowed[c.ID][0] == step.Engine && (step.Operator == Window || !is[feature.Window](c))
-	})
-	step.Computes = append(constantsOf(step.Computes), step.Computes...)
+		step.Computes = f.take(func(c *feature.Column) bool {
+			fits := !is[feature.Opaque](c) && (!holdsRows(c) || step.Operator == Window && is[feature.Window](c))
+			return fits && eligible(c) && f.ready(c) && f.allowed[c.ID][0] == step.Engine
+		})
+		step.Computes = append(constantsOf(step.Computes), step.Computes...)
+	}
 	f.add(step)
 	return true
 }
 
 func (f *fuser) ready(c *feature.Column) bool {
-	return !slices.ContainsFunc(c.Inputs(), func(input *feature.Column) bool { return input.Rows != nil && !f.made[input.ID] })
+	main, _ := inputsOf(c)
+	return !slices.ContainsFunc(main, func(input *feature.Column) bool { return input.Rows != nil && !f.made[input.ID] })
 }
 
 // take removes the pending columns that pass, in order, so that each can make later ones ready.

@@ -38,8 +38,14 @@ func reserveMemory(d *draft) error {
 			continue
 		}
 		rows := step.Input.Rows.Count
-		step.Memory = minMemory + rows*sizes.held(step)
-		canSpill := step.Operator != Call && !slices.ContainsFunc(step.Computes, func(c *feature.Column) bool {
+		if step.Operator == Join {
+			rows = min(rows, streamedRows)
+		}
+		if step.Memory = minMemory + rows*sizes.held(step); step.Side != nil {
+			rows = max(rows, step.Side.Rows.Count)
+			step.Memory += step.Side.Rows.Count * (3*sizes.total(step.Side.Output) + layoutBytes)
+		}
+		canSpill := step.Operator != Call && slices.Contains(d.limits.Engines, feature.DuckDB) && !slices.ContainsFunc(step.Computes, func(c *feature.Column) bool {
 			return c.Rows != nil && !slices.Contains(d.allowed[c.ID], feature.DuckDB)
 		})
 		if step.Engine == feature.Arrow && step.Memory <= d.limits.Memory && rows <= maxRowsHeld {
@@ -47,7 +53,7 @@ func reserveMemory(d *draft) error {
 			continue
 		}
 		if step.Engine == feature.Arrow && !canSpill {
-			return feature.Blame(step.Computes[len(step.Computes)-1].Origin.Feature, feature.Errorf(feature.Exhausted,
+			return feature.Blame(step.Origin().Feature, feature.Errorf(feature.Exhausted,
 				"it needs about %d MiB on the arrow engine, and a step may hold %d MiB; raise --memory, or allow the duckdb engine if it can run there",
 				step.Memory>>20, d.limits.Memory>>20))
 		}
@@ -65,7 +71,7 @@ func (w widths) held(step *Step) int64 {
 	bytes := 2*w.total(step.Input.Output) + layoutBytes*int64(max(len(step.Layouts), 1))
 	for _, c := range step.Computes {
 		bytes += w.of(c)
-		if is[feature.Window](c) || is[feature.Aggregate](c) {
+		if holdsRows(c) || is[feature.Aggregate](c) {
 			bytes += statisticBytes
 		}
 	}

@@ -53,8 +53,10 @@ func placeMovers(d *draft) error {
 				}
 			}
 		}
-		if step.Input != nil && step.Input.Engine == "" {
-			step.Input.Engine = step.Engine
+		for _, input := range step.Inputs() {
+			if input.Engine == "" {
+				input.Engine = step.Engine
+			}
 		}
 	}
 	return nil

@@ -14,18 +14,18 @@ func pruneColumns(d *draft) error {
 		if step.Input == nil {
 			continue
 		}
-		var used []*feature.Column
+		var main, side []*feature.Column
+		if step.Input.Rows != step.Rows {
+			main, side = definition(step.Rows)
+		}
 		for _, c := range step.Computes {
-			used = append(used, c.Inputs()...)
+			fromMain, fromSide := inputsOf(c)
+			main, side = append(main, fromMain...), append(side, fromSide...)
 		}
-		switch step.Operator {
-		case Broadcast:
-			step.Side.Output, used = distinct(used, nil), nil
-		case Filter, Aggregate:
-			used = append(definition(step.Rows), used...)
-		default:
+		step.Input.Output = distinct(append(main, step.Output...), step.Computes)
+		if step.Side != nil {
+			step.Side.Output = distinct(append(step.Side.Output, side...), nil)
 		}
-		step.Input.Output = distinct(append(used, step.Output...), step.Computes)
 	}
 	return nil
 }

@@ -12,10 +12,18 @@ type tier struct {
 	// columns are distinct, and each comes after its inputs.
 	columns []*feature.Column
 	wanted  []*feature.Column
-	// parent feeds a filter or a reduction; totals feeds the Broadcast columns.
-	parent, totals *tier
-	last           *Step
+	// parent feeds a filter, a reduction or the left of a join.
+	parent *tier
+	// sides feed the steps that have a second input, by the ID of a History or one of the names below.
+	sides map[string]*tier
+	last  *Step
 }
+
+// The sides of a tier that are not a History.
+const (
+	rightSide  = "right"
+	totalsSide = "totals"
+)
 
 // shareSubexpressions finds the distinct columns on each set of rows, so that each is computed once.
 func shareSubexpressions(d *draft) error {
@@ -25,29 +33,81 @@ func shareSubexpressions(d *draft) error {
 
 // addTier appends the tier of the wanted columns, after those of the rows beneath.
 func (d *draft) addTier(rows *feature.Rows, wanted []*feature.Column) *tier {
-	t := &tier{rows: rows, wanted: wanted}
-	var below []*feature.Column
-	elsewhere := func(c *feature.Column) bool {
-		if c.Rows != nil && c.Rows.ID != rows.ID {
-			below = append(below, c)
-			return true
+	t := &tier{rows: rows, wanted: wanted, sides: map[string]*tier{}}
+	below, right := definition(rows)
+	var histories []*feature.History
+	looked := map[string][]*feature.Column{}
+	seen := map[string]bool{}
+	var visit func([]*feature.Column)
+	visit = func(columns []*feature.Column) {
+		for _, c := range columns {
+			if c.Rows == nil || seen[c.ID] {
+				continue
+			}
+			seen[c.ID] = true
+			main, side := inputsOf(c)
+			if !startsTier(c) {
+				visit(main)
+			} else {
+				below, right = append(below, main...), append(right, side...)
+			}
+			if c.Among != nil {
+				id := c.Among.ID()
+				if _, known := looked[id]; !known {
+					histories = append(histories, c.Among)
+				}
+				looked[id] = append(looked[id], side...)
+			}
+			t.columns = append(t.columns, c)
 		}
-		return c.Rows == nil
 	}
-	feature.Walk(wanted, elsewhere, func(c *feature.Column) { t.columns = append(t.columns, c) })
+	visit(wanted)
 	if rows.Parent != nil {
-		t.parent = d.addTier(rows.Parent, slices.Concat(definition(rows), below))
+		t.parent = d.addTier(rows.Parent, below)
+	}
+	if rows.Join != nil {
+		t.sides[rightSide] = d.addTier(rows.Join.Right, right)
+	}
+	for _, history := range histories {
+		t.sides[history.ID()] = d.addTier(history.Rows, looked[history.ID()])
 	}
 	d.tiers = append(d.tiers, t)
 	return t
 }
 
-// definition returns the columns of the parent that decide which rows there are.
-func definition(rows *feature.Rows) []*feature.Column {
-	if rows.Where != nil {
-		return []*feature.Column{rows.Where}
+// startsTier reports whether a column is made by the step that makes its rows.
+func startsTier(c *feature.Column) bool {
+	return is[feature.Read](c) || is[feature.Keep](c) || is[feature.Key](c) || is[feature.Aggregate](c) || is[feature.Joined](c)
+}
+
+// inputsOf splits a column's inputs into those from its step's main input and those from its side.
+func inputsOf(c *feature.Column) (main, side []*feature.Column) {
+	switch op := c.Op.(type) {
+	case feature.Broadcast:
+		return nil, c.Args
+	case feature.Joined:
+		if op.Right {
+			return nil, c.Args
+		}
+	case feature.Probe:
+		values := 0
+		if op.Statistic.TakesValue() {
+			values = 1
+		}
+		return slices.Concat(c.Args[values:], c.Among.ProbeColumns()), slices.Concat(c.Args[:values], c.Among.Columns())
 	}
-	return feature.Columns(rows.Keys)
+	return c.Inputs(), nil
+}
+
+// definition returns the columns of the parent, and of a join's right side, that decide which rows there are.
+func definition(rows *feature.Rows) (main, side []*feature.Column) {
+	switch {
+	case rows.Where != nil:
+		return []*feature.Column{rows.Where}, nil
+	case rows.Join != nil:
+		return slices.Clone(rows.Join.LeftKeys), slices.Clone(rows.Join.RightKeys)
+	}
+	return feature.Columns(rows.Keys), nil
 }
 
 // takeTotalsFirst computes whole-column values in a pass of their own, so that the rest can
@@ -75,7 +135,7 @@ func takeTotalsFirst(d *draft) error {
 		t.dropUnused()
 		later := slices.Clone(d.tiers[i:])
 		d.tiers = d.tiers[:i]
-		t.totals = d.addTier(totals[0].Rows, totals)
+		t.sides[totalsSide] = d.addTier(totals[0].Rows, totals)
 		i = len(d.tiers)
 		d.tiers = append(d.tiers, later...)
 	}
@@ -100,7 +160,7 @@ func (t *tier) dropUnused() {
 // holdsRows reports whether a column can be computed only with all its rows at hand.
 func holdsRows(c *feature.Column) bool {
 	switch op := c.Op.(type) {
-	case feature.Window:
+	case feature.Window, feature.Probe:
 		return true
 	case feature.Opaque:
 		return !op.RowWise

@@ -9,7 +9,7 @@ import (
 // Operator says what a [Step] does with its input.
 type Operator string
 
-// The operators. An engine runs Project, Window and Aggregate; the rest only move rows or
+// The operators. An engine runs Project, Window, Aggregate, Probe and Join; the rest only move rows or
 // call Go code, and are listed under the engine that they work beside.
 const (
 	// Scan reads columns of Rows.Table. It has no input.
@@ -20,6 +20,12 @@ const (
 	Window Operator = "window"
 	// Aggregate holds all rows and reduces them. It computes only Key and Aggregate columns.
 	Aggregate Operator = "aggregate"
+	// Probe adds columns that look into the rows of Side, which it holds. It computes only Probe columns of one History.
+	Probe Operator = "probe"
+	// Join joins its input with Side, which it holds, by Rows.Join. It computes only Joined columns.
+	Join Operator = "join"
+	// Append emits its input, then Side. It computes only Joined columns.
+	Append Operator = "append"
 	// Filter keeps the rows on which Rows.Where is true. It computes only Keep columns.
 	Filter Operator = "filter"
 	// Broadcast adds columns that repeat the single row of Side.
@@ -37,10 +43,12 @@ type Step struct {
 	// Rows are the rows of its output.
 	Rows *feature.Rows
 	// Computes lists the columns that it makes, each after those it needs. What else they
-	// need is in Input.Output. Constants are listed by every step that uses them.
+	// need is in Input.Output or Side.Output. Constants are listed by every step that uses them.
 	Computes []*feature.Column
 	// Output lists the columns that it emits: some of Computes and some of Input.Output.
 	Output []*feature.Column
+	// Bounds are passed by every row that a Scan must not leave out.
+	Bounds []feature.Bound
 	// Layouts sorts the windows of Computes by the layout that they share.
 	Layouts []SharedLayout
 	// Memory is the bytes that it reserves before it runs.
@@ -65,18 +73,34 @@ func Positions(columns []*feature.Column) map[string]int {
 	return positions
 }
 
+// Origin is the feature that the step's last column is for, if it computes any.
+func (s *Step) Origin() feature.Origin {
+	if len(s.Computes) == 0 {
+		return feature.Origin{}
+	}
+	return s.Computes[len(s.Computes)-1].Origin
+}
+
 // Inputs returns the steps that s reads.
 func (s *Step) Inputs() []*Step {
 	return slices.DeleteFunc([]*Step{s.Input, s.Side}, func(input *Step) bool { return input == nil })
 }
 
-// HoldsRows reports whether the step needs all of its input at once. Without keys, most
+// HoldsRows reports whether the step needs all of its input, or of its side, at once. Without keys, most
 // aggregates do not: the arrow engine merges a summary of each batch.
 func (s *Step) HoldsRows() bool {
+	if s.Operator == Probe || s.Operator == Join {
+		return true
+	}
 	if s.Operator != Aggregate {
 		return slices.ContainsFunc(s.Computes, holdsRows)
 	}
 	return s.Engine != feature.Arrow || len(s.Rows.Keys) > 0 || slices.ContainsFunc(s.Computes, func(c *feature.Column) bool {
 		return !c.Op.(feature.Aggregate).Statistic.Mergeable()
 	})
+}
+
+// SideIsVolatile reports whether the step's side may differ each time it is computed.
+func (s *Step) SideIsVolatile() bool {
+	return s.Side.Rows.Volatile || slices.ContainsFunc(s.Side.Output, func(c *feature.Column) bool { return c.Volatile })
 }

@@ -55,6 +55,9 @@ func (s ExplainedStep) heading() string {
 		return fmt.Sprintf("scan %s, %d rows", s.Source, *s.Rows)
 	}
 	text := fmt.Sprintf("%s on %s", s.Operator, s.Engine)
+	if s.Kind == KindJoin {
+		text = fmt.Sprintf("%s join of %s with %s on %s", s.Type, s.Left, s.Right, s.Engine)
+	}
 	for _, layout := range s.Layouts {
 		var clauses []string
 		if len(layout.PartitionBy) > 0 {

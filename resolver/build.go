@@ -2,10 +2,13 @@ package resolver
 
 import (
 	"cmp"
+	"context"
 	"encoding/json"
 	"maps"
 	"slices"
 	"strings"
+
+	"github.com/apache/arrow-go/v18/arrow"
 
 	"fletching/feature"
 	"fletching/internal/parallel"
@@ -17,19 +20,39 @@ type built struct {
 	surfaced []string
 }
 
-// bindRelations reads the types of all the columns that the nodes use, once for each relation.
+// bindRelations reads the types of all the columns that the nodes use, once for each relation, and joins the linked ones.
 func (s *session) bindRelations(nodes []*node) error {
 	walk(nodes, func(n *node) {
-		if n.column != "" {
-			n.relation.needed = append(n.relation.needed, n.relation.parts(n.column)...)
+		for _, r := range append(slices.Clip(n.shared), n.relation) {
+			if n.column != "" {
+				r.needed = append(r.needed, r.parts(n.column)...)
+			}
 		}
 	})
-	for _, r := range relationsOf(nodes) {
+	relations := relationsOf(nodes)
+	links := s.linksFor(relations)
+	for _, l := range links {
+		for side, names := range l.columns() {
+			// What is stacked with a side stands in for it.
+			for _, r := range s.reach(side, (*link).stacks) {
+				if r.needed = append(r.needed, names...); l.Type == unionLink {
+					r.needed = r.names
+				}
+				if !slices.Contains(relations, r) {
+					relations = append(relations, r)
+				}
+			}
+		}
+	}
+	for _, r := range relations {
 		if err := r.bind(s.ctx); err != nil {
 			return err
 		}
 	}
-	return nil
+	if len(links) == 0 {
+		return nil
+	}
+	return s.joinRelations(nodes, links)
 }
 
 // plainName is a node's name without its source.
@@ -45,6 +68,10 @@ func (s *session) build(n *node) (columns []feature.Named, err error) {
 	defer func() { err = feature.Blame(n.name, err) }()
 	var parts []feature.Named
 	switch {
+	case n.shared != nil:
+		merged := s.joins[n.relation].merged(n.shared, n.column)
+		stamp(merged, feature.Origin{Feature: n.name, Group: SourceGroup})
+		parts, err = []feature.Named{{Column: merged}}, merged.Err
 	case n.column != "":
 		for _, name := range n.relation.parts(n.column) {
 			parts = append(parts, feature.Named{Name: strings.TrimPrefix(name[len(n.column):], "~"), Column: n.relation.columns[name]})
@@ -53,6 +80,9 @@ func (s *session) build(n *node) (columns []feature.Named, err error) {
 		parts, err = s.buildExpression(n)
 	default:
 		parts, err = s.buildOperation(n)
+	}
+	if err == nil && n.lookup != nil {
+		parts, err = s.lookBack(n, parts)
 	}
 	if err != nil {
 		return nil, err
@@ -83,10 +113,14 @@ func (s *session) build(n *node) (columns []feature.Named, err error) {
 }
 
 // buildAll returns the columns of each node, all on the same rows where they can be, with their NaNs null.
-func (s *session) buildAll(nodes []*node, rows *feature.Rows) (lists [][]feature.Named, _ *feature.Rows, err error) {
+func (s *session) buildAll(nodes []*node, rows *feature.Rows, joined bool) (lists [][]feature.Named, _ *feature.Rows, err error) {
+	build := s.build
+	if joined {
+		build = s.buildJoined
+	}
 	lists = make([][]feature.Named, len(nodes))
 	for i, n := range nodes {
-		if lists[i], err = s.build(n); err != nil {
+		if lists[i], err = build(n); err != nil {
 			return nil, nil, err
 		}
 	}
@@ -98,7 +132,7 @@ func (s *session) buildAll(nodes []*node, rows *feature.Rows) (lists [][]feature
 		for i, column := range columns {
 			lifted := lift(rows, column)
 			if lifted == nil {
-				return nil, nil, feature.Errorf(feature.Invalid, "it needs %q, which lies on %s, beside features on %s, and nothing links those rows",
+				return nil, nil, feature.Errorf(feature.Invalid, "it needs %q, which lies on %s, beside features on %s, and nothing links those rows; add a link",
 					column.Name, column.Column.Rows, rows)
 			}
 			columns[i].Column = feature.NaNToNull(lifted)
@@ -108,7 +142,7 @@ func (s *session) buildAll(nodes []*node, rows *feature.Rows) (lists [][]feature
 }
 
 func (s *session) buildExpression(n *node) ([]feature.Named, error) {
-	lists, rows, err := s.buildAll(n.inputs, nil)
+	lists, rows, err := s.buildAll(n.inputs, nil, s.spans(n))
 	if err != nil {
 		return nil, err
 	}
@@ -129,14 +163,19 @@ func (s *session) buildExpression(n *node) ([]feature.Named, error) {
 }
 
 func (s *session) buildOperation(n *node) ([]feature.Named, error) {
-	lists, rows, err := s.buildAll(n.inputs, nil)
+	lists, rows, err := s.buildAll(n.inputs, nil, s.spans(n))
 	if err != nil {
 		return nil, err
 	}
 	call := &feature.Call{
 		Context: s.ctx, Name: withoutPart(n.matchedAs), Options: n.options, Inputs: slices.Concat(lists...),
 		References: map[string][]feature.Named{}, Connection: n.connection,
-		Fit: func(columns ...*feature.Column) feature.Stream { return s.catalog.Compute(columns, s.engines) },
+		Fit: func(columns ...*feature.Column) feature.Stream {
+			if s.snapshot.Batch != nil && columns[0].Volatile {
+				return func(context.Context, func(arrow.RecordBatch) error) error { return errFitsOnBatch }
+			}
+			return s.catalog.Compute(columns, s.engines)
+		},
 	}
 	for _, option := range slices.Sorted(maps.Keys(n.references)) {
 		if call.References[option], err = s.buildReference(n, option, rows); err != nil {
@@ -157,6 +196,9 @@ func (s *session) buildOperation(n *node) ([]feature.Named, error) {
 		if made, err = invoke(n, call); err != nil {
 			return nil, err
 		}
+		if s.fitsOnBatch(n, call, made) {
+			return nil, errFitsOnBatch
+		}
 		s.built[feature.Fingerprint(key...)] = made
 	}
 	n.surfaced, n.reduces = made.surfaced, rows != nil && made.parts[0].Column.Rows.ID != rows.ID
@@ -172,7 +214,7 @@ func (n *node) handle() string {
 
 // buildReference returns the columns that an option names, or the one condition that it states.
 func (s *session) buildReference(n *node, option string, rows *feature.Rows) ([]feature.Named, error) {
-	lists, _, err := s.buildAll(n.references[option], rows)
+	lists, _, err := s.buildAll(n.references[option], rows, s.spans(n))
 	if err != nil {
 		return nil, err
 	}
@@ -181,8 +223,8 @@ func (s *session) buildReference(n *node, option string, rows *feature.Rows) ([]
 	if kind != feature.FeatureList && len(columns) != len(lists) {
 		return nil, feature.Errorf(feature.Invalid, "option %s names a feature of several columns; pick one with ~", option)
 	}
-	if kind == feature.SQLCondition && feature.Not(columns[0].Column).Err != nil {
-		return nil, feature.Errorf(feature.Invalid, "option %s must be true or false on each row, but it is %s", option, feature.TypeName(columns[0].Column.Type))
+	if kind == feature.SQLCondition {
+		return columns, checkCondition(option, columns[0].Column)
 	}
 	if kind != feature.Conditions {
 		return slices.Clip(columns), nil
@@ -192,6 +234,29 @@ func (s *session) buildReference(n *node, option string, rows *feature.Rows) ([]
 		tests[i] = condition.On(columns[i].Column)
 	}
 	return []feature.Named{{Name: option, Column: allOf(tests)}}, nil
+}
+
+func checkCondition(option string, condition *feature.Column) error {
+	if feature.Not(condition).Err != nil {
+		return feature.Errorf(feature.Invalid, "option %s must be true or false on each row, but it is %s", option, feature.TypeName(condition.Type))
+	}
+	return nil
+}
+
+var errFitsOnBatch = feature.Errorf(feature.Invalid,
+	"it is fitted on all its rows, so a live call would fit it on its own batch; compute it in a batch request, or write its constants into an expr")
+
+// fitsOnBatch reports whether an operation that is not about history summarises the rows of a live call.
+func (s *session) fitsOnBatch(n *node, call *feature.Call, made *built) (fits bool) {
+	if s.snapshot.Batch == nil || n.group.Timing != feature.OnResult {
+		return false
+	}
+	given := feature.IDs(feature.Columns(call.Inputs))
+	feature.Walk(feature.Columns(made.parts), func(c *feature.Column) bool { return slices.Contains(given, c.ID) }, func(c *feature.Column) {
+		_, summarises := c.Op.(feature.Window)
+		fits = fits || summarises && c.Rows.Volatile
+	})
+	return fits
 }
 
 // invoke runs a group's own code, and checks what it returns.

@@ -24,8 +24,10 @@ func nodesOf(selections []selection) []*node {
 // relationsOf returns the relations that the nodes read.
 func relationsOf(nodes []*node) (relations []*relation) {
 	walk(nodes, func(n *node) {
-		if n.relation != nil && !slices.Contains(relations, n.relation) {
-			relations = append(relations, n.relation)
+		for _, r := range append(slices.Clip(n.shared), n.relation) {
+			if r != nil && !slices.Contains(relations, r) {
+				relations = append(relations, r)
+			}
 		}
 	})
 	return relations
@@ -37,8 +39,17 @@ func (s *session) matchFilters(roots []*node, sc scope) (selections []selection,
 	if len(used) == 1 {
 		sc.home = used[0]
 	}
+	for _, l := range s.linksFor(used) {
+		for r := range l.columns() {
+			if !slices.Contains(used, r) {
+				used = append(used, r)
+			}
+		}
+	}
+	// A filter narrows the at table only if no history has its column.
+	sources := slices.DeleteFunc(slices.Clone(used), func(r *relation) bool { return r == s.at })
 	add := func(column string, conditions []feature.Condition, narrows bool) error {
-		if _, named := s.catalog.Features[column]; narrows && !named && s.narrow(used, column, conditions) {
+		if _, named := s.catalog.Features[column]; narrows && !named && s.narrow(sources, column, conditions) {
 			return nil
 		}
 		sc.path = []string{"the filter"}
@@ -48,7 +59,7 @@ func (s *session) matchFilters(roots []*node, sc scope) (selections []selection,
 			return err
 		case n.column != "" && !slices.Contains(used, n.relation):
 			return feature.Errorf(feature.Invalid, "the filter on %q matches no requested feature: the column is in source %q", column, n.relation.label())
-		case n.column == "" || !narrows || !s.narrow([]*relation{n.relation}, n.column, conditions):
+		case n.column == "" || n.shared != nil || !narrows || !s.narrow([]*relation{n.relation}, n.column, conditions):
 			selections = append(selections, selection{n, conditions})
 		}
 		return nil
@@ -67,8 +78,8 @@ func (s *session) matchFilters(roots []*node, sc scope) (selections []selection,
 	}
 	if span := s.request.EventTime; span != nil && err == nil {
 		column := cmp.Or(s.request.Options.Text("order_by"), s.request.Options.Text("reference_time"), "reference_time")
-		if sc.home != nil {
-			column = cmp.Or(sc.home.Time, column)
+		if timed := cmp.Or(s.at, sc.home, append(used, nil)[0]); timed != nil {
+			column = cmp.Or(timed.Time, column)
 		}
 		err = addTimeRange(span, column, false, add)
 	}
@@ -153,7 +164,7 @@ func conditionsOf(filter feature.Filter) ([]feature.Condition, error) {
 
 // selectRows applies a selection to the features on whose rows it has a value.
 func (s *session) selectRows(features []requested, selected selection) error {
-	columns, err := s.build(selected.node)
+	columns, err := s.buildJoined(selected.node)
 	if err != nil {
 		return err
 	}

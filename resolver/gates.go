@@ -22,8 +22,10 @@ type candidate struct {
 	// options are parsed, and raw as they were given.
 	options, raw feature.Options
 	used         []*setting
-	engines      []string
-	connection   feature.Connection
+	// shared names the options that came from the request's defaults.
+	shared     []string
+	engines    []string
+	connection feature.Connection
 }
 
 // gates are met in this order. Each returns why it turns a candidate away.

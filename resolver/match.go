@@ -18,15 +18,21 @@ import (
 type node struct {
 	// name is what it is called where it is used, and matchedAs what its group knows it by.
 	name, matchedAs string
+	// as names the result column of a requested feature.
+	as string
 	// relation is where its rows come from, if from any.
 	relation *relation
 
-	column     string
+	column string
+	// shared are the linked relations whose columns of that name make one.
+	shared     []*relation
 	expression *sqlexpr.Expression
 	*candidate
 	inputs []*node
 	// references are the features that each option names.
 	references map[string][]*node
+	// lookup is set where the node's history meets the rows of the at table.
+	lookup *lookup
 
 	// part picks one of several columns.
 	part string
@@ -44,11 +50,16 @@ type node struct {
 func walk(nodes []*node, visit func(*node)) {
 	for _, n := range nodes {
 		visit(n)
-		walk(n.inputs, visit)
-		for _, option := range slices.Sorted(maps.Keys(n.references)) {
-			walk(n.references[option], visit)
-		}
+		walk(n.beneath(), visit)
 	}
+}
+
+func (n *node) beneath() []*node {
+	nodes := slices.Clip(n.inputs)
+	for _, option := range slices.Sorted(maps.Keys(n.references)) {
+		nodes = append(nodes, n.references[option]...)
+	}
+	return append(nodes, n.lookup.nodes()...)
 }
 
 // scope is what a feature inherits from the one that needs it.
@@ -60,6 +71,10 @@ type scope struct {
 	onlyHome bool
 	// chosen says that home was named, which outranks column_to_file.
 	chosen bool
+	// beside says that home is the source of an input, which the feature must share rows with.
+	beside bool
+	// history is set beneath an operation that runs on a source's history at a point in time.
+	history bool
 	// handle's sources come before others, and with onlyHandle no others count.
 	handle     string
 	onlyHandle bool
@@ -102,6 +117,9 @@ func (s *session) match(spec feature.Spec, sc scope) (n *node, err error) {
 	sc.settings, sc.domain, sc.engine = settings, cmp.Or(spec.Domain, sc.domain), cmp.Or(spec.Engine, sc.engine)
 	sc.path = append(slices.Clip(sc.path), name)
 	n, err = s.whereItSays(spec, sc, func(sc scope) (*node, error) { return s.matchKind(name, spec, sc) })
+	if err == nil && s.looksBack(n, sc) {
+		err = s.matchLookup(n, sc)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -218,7 +236,10 @@ func (s *session) matchExpression(text string, sc scope) (*node, error) {
 		return nil, err
 	}
 	if len(n.inputs) == 0 {
-		if n.relation = sc.home; n.relation == nil {
+		if n.relation = sc.home; s.at != nil && !sc.history {
+			n.relation = s.at
+		}
+		if n.relation == nil {
 			return nil, feature.Errorf(feature.Invalid, "it uses no feature, so nothing says which rows it is on; give it a source")
 		}
 	}
@@ -233,7 +254,7 @@ func (s *session) matchInputs(n *node, specs []feature.Spec, sc scope) error {
 			return err
 		}
 		n.inputs, n.relation = append(n.inputs, input), cmp.Or(n.relation, input.relation)
-		if sc.home == nil {
+		if sc.home == nil && n.relation != s.at {
 			sc.home = n.relation
 		}
 	}
@@ -365,7 +386,8 @@ func (s *session) matchGroup(candidates []*candidate, spec feature.Spec, sc scop
 	if fault != nil {
 		return nil, fault
 	}
-	n := &node{candidate: c, engines: c.engines, used: c.used, references: map[string][]*node{}}
+	n := &node{candidate: c, engines: c.engines, used: c.used}
+	sc.history = sc.history || c.group.Timing != feature.OnResult
 	// What says which operation this is does not reach the operations beneath it.
 	sc.settings = maps.Clone(sc.settings)
 	for _, name := range append([]string{inFeatures, opOption}, c.group.spelled...) {
@@ -378,19 +400,29 @@ func (s *session) matchGroup(candidates []*candidate, spec feature.Spec, sc scop
 		miss := feature.NearMiss{Group: c.group.Name, Gate: "criteria", Reason: err.Error()}
 		return nil, &feature.Error{Code: feature.Invalid, Message: refusal(miss), NearMisses: []feature.NearMiss{miss}}
 	}
-	if sc.settings, sc.domain = nil, ""; n.relation != nil {
+	var err error
+	n.references, err = s.matchReferences(c, n, sc)
+	return n, err
+}
+
+// matchReferences matches the features that a candidate's options name, beside a node's inputs.
+func (s *session) matchReferences(c *candidate, n *node, sc scope) (map[string][]*node, error) {
+	if sc.settings, sc.domain = nil, ""; n.relation != nil && (s.at == nil || sc.history) {
+		// A link lets them come from other sources too.
 		sc = sc.choose(n.relation)
+		sc.onlyHome, sc.beside = len(s.links) == 0, !s.spans(n)
 	}
+	references := map[string][]*node{}
 	for _, option := range c.group.Options {
 		for _, referred := range referredTo(option.Kind, c.options[option.Name]) {
 			reference, err := s.matchReference(option.Name, referred, sc)
 			if err != nil {
 				return nil, err
 			}
-			n.references[option.Name] = append(n.references[option.Name], reference)
+			references[option.Name] = append(references[option.Name], reference)
 		}
 	}
-	return n, nil
+	return references, nil
 }
 
 func (s *session) matchReference(option string, spec feature.Spec, sc scope) (*node, error) {

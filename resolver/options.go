@@ -157,7 +157,7 @@ func (s *session) fill(c *candidate, settings map[string]*setting) error {
 		case own != nil:
 			value = own.value
 		case shared != nil && !option.OwnOnly:
-			value = shared.value
+			value, c.shared = shared.value, append(c.shared, option.Name)
 		default:
 			value = plain(option.Default)
 		}
@@ -199,6 +199,16 @@ func missing(option *feature.Option) error {
 func (s *session) complete(c *candidate, from *relation) error {
 	for i := range c.group.Options {
 		option := &c.group.Options[i]
+		if s.at != nil && from != nil && from != s.at {
+			value, applies, err := s.atDefault(c, option, from)
+			if applies {
+				delete(c.options, option.Name)
+				err = c.set(option, value)
+			}
+			if err != nil {
+				return err
+			}
+		}
 		if c.options.Has(option.Name) {
 			continue
 		}

@@ -18,6 +18,8 @@ type relation struct {
 	index map[string]bool
 	err   error
 	table feature.Table
+	// onlyAtTable is set for a source that the request looks from, and that declares no time.
+	onlyAtTable bool
 
 	// needed are the columns that the request uses, and conditions the filters that narrow it.
 	needed     []string
@@ -107,12 +109,31 @@ func (r *relation) lead() []string {
 	return append(slices.Clip(r.Keys), r.Time)
 }
 
+// named returns a bound column. Its Column is nil if there is none of that name.
+func (r *relation) named(name string) feature.Named {
+	return feature.Named{Name: name, Column: r.columns[name]}
+}
+
+// zoned gives a date the relation's time zone, as its timestamps already have.
+func (r *relation) zoned(time feature.Named) feature.Named {
+	if time.Column != nil && r.Timezone != "" && !feature.IsNumber(time.Column.Type) {
+		if clock := feature.ClockOf(time.Column); clock.Time.Err == nil {
+			time.Column = feature.InZone(clock.Time, r.Timezone)
+		}
+	}
+	return time
+}
+
 // bind reads the types of the needed columns, and applies the filters that narrow the relation.
 func (r *relation) bind(ctx context.Context) error {
 	if err := r.open(ctx); err != nil {
 		return err
 	}
-	for _, name := range r.lead() {
+	declared := slices.Concat(r.lead(), r.RowID)
+	if r.Created != "" {
+		declared = append(declared, r.Created)
+	}
+	for _, name := range declared {
 		if !r.index[name] {
 			fault := feature.Unknown(feature.Invalid, "column", name, r.names)
 			fault.Message = "source " + strconv.Quote(r.Name) + " declares an " + fault.Message
@@ -121,7 +142,7 @@ func (r *relation) bind(ctx context.Context) error {
 	}
 	if r.table != nil {
 		used := map[string]bool{}
-		for _, name := range slices.Concat(r.needed, r.lead()) {
+		for _, name := range slices.Concat(r.needed, declared) {
 			used[name] = true
 		}
 		names := slices.DeleteFunc(slices.Clone(r.names), func(name string) bool { return !used[name] })
@@ -131,7 +152,13 @@ func (r *relation) bind(ctx context.Context) error {
 		}
 		r.rows, r.columns = rows, map[string]*feature.Column{}
 		for i, name := range names {
-			columns[i].Origin, r.columns[name] = feature.Origin{Feature: name, Group: SourceGroup}, columns[i]
+			if r.columns[name] = columns[i]; r.Timezone != "" {
+				r.columns[name] = feature.InZone(columns[i], r.Timezone)
+			}
+			if err := r.columns[name].Err; err != nil {
+				return err
+			}
+			stamp(r.columns[name], feature.Origin{Feature: name, Group: SourceGroup})
 		}
 	}
 	var tests []*feature.Column

@@ -21,6 +21,7 @@ type Resolution struct {
 type requested struct {
 	name, group string
 	relation    *relation
+	joined      *joined
 	// plain has the columns under their plain names, and columns under those of the result.
 	plain, columns []feature.Named
 	// reduced is false on rows that only a view reduced, since a view has just the columns it shows.
@@ -66,23 +67,23 @@ func (s *session) finish(roots []*node, selections []selection) (*Resolution, er
 		}
 	}
 	if s.request.ColumnOrdering == "alphabetical" {
-		slices.SortStableFunc(features, func(a, b requested) int { return compareNames(a.name, b.name) })
+		slices.SortStableFunc(features[len(s.atColumns()):], func(a, b requested) int { return compareNames(a.name, b.name) })
 	}
 	return &Resolution{Request: s.request, Engines: s.engines, features: features}, nil
 }
 
 func (s *session) buildRequested(roots []*node) (features []requested, err error) {
 	taken := map[string]string{}
-	add := func(n *node, name string, surfaced bool) error {
-		columns, err := s.build(n)
+	add := func(n *node, name string, optional bool) error {
+		columns, err := s.buildJoined(n)
 		if err != nil {
 			return err
 		}
-		f := requested{name: name, group: n.groupName(), relation: n.relation, plain: columns, columns: slices.Clone(columns)}
+		f := requested{name: name, group: n.groupName(), relation: cmp.Or(s.at, n.relation), joined: s.joins[n.relation], plain: columns, columns: slices.Clone(columns)}
 		walk([]*node{n}, func(beneath *node) { f.reduced = f.reduced || beneath.reduces })
 		for i, column := range columns {
 			f.columns[i].Name = name + strings.TrimPrefix(column.Name, n.plainName())
-			if id, twice := taken[f.columns[i].Name]; twice && surfaced && id == column.Column.ID {
+			if id, twice := taken[f.columns[i].Name]; twice && optional && id == column.Column.ID {
 				return nil
 			} else if twice {
 				return errTwice(f.columns[i].Name)
@@ -93,8 +94,8 @@ func (s *session) buildRequested(roots []*node) (features []requested, err error
 		features = append(features, f)
 		return nil
 	}
-	for i, root := range roots {
-		if err := add(root, cmp.Or(s.request.Features[i].As, root.name), false); err != nil {
+	for _, root := range roots {
+		if err := add(root, root.as, s.at != nil && root.relation == s.at); err != nil {
 			return nil, err
 		}
 	}
@@ -109,7 +110,13 @@ func (s *session) buildRequested(roots []*node) (features []requested, err error
 			}
 		}
 	}
-	return features, nil
+	if stacked, _ := s.matchLinked(sourceColumn, nil, scope{}); stacked != nil && len(features) > 0 && s.joins[stacked.relation] != nil {
+		stacked.name = sourceColumn
+		if _, asked := taken[sourceColumn]; !asked && slices.ContainsFunc(features, func(f requested) bool { return f.rows() == s.joins[stacked.relation].rows }) {
+			err = add(stacked, sourceColumn, true)
+		}
+	}
+	return features, err
 }
 
 func errTwice(name string) error {
@@ -122,21 +129,39 @@ func (r *Resolution) Table() (whole Part, err error) {
 	for _, f := range r.features {
 		if f.rows().ID != first.rows().ID {
 			return whole, feature.Errorf(feature.Invalid,
-				"%q lies on %s and %q on %s, and no links join them, so they cannot share a table; ask for them separately, or use GetFlightInfo for one stream each",
+				"%q lies on %s and %q on %s, and no links join them, so they cannot share a table; add links, or use GetFlightInfo for one stream each",
 				first.name, first.rows(), f.name, f.rows())
 		}
 		whole.Features = append(whole.Features, f.name)
 	}
-	whole.Columns, err = assemble(keysOf(r.features), r.features, true)
+	whole.Columns, err = assemble(keysOf(r.features), r.features, first.joined == nil)
 	return whole, err
 }
 
 // keysOf returns the keys of features on one set of rows, if the request reduced them.
 func keysOf(features []requested) []feature.Named {
-	if slices.ContainsFunc(features, func(f requested) bool { return f.reduced }) {
-		return features[0].rows().KeyColumns()
+	first := features[0]
+	if !slices.ContainsFunc(features, func(f requested) bool { return f.reduced }) {
+		return nil
 	}
-	return nil
+	if keys := first.rows().KeyColumns(); first.joined == nil || first.rows().Adopt(first.joined.rows.Repeat(feature.Int(0))) == nil {
+		return keys
+	}
+	leftmost := first.joined.members[0]
+	return first.onRows(leftmost, first.joined.versions[leftmost].KeyColumns())
+}
+
+// onRows returns those of a relation's columns that have a value on the feature's rows.
+func (f *requested) onRows(r *relation, columns []feature.Named) (moved []feature.Named) {
+	for _, column := range columns {
+		if f.joined != nil {
+			column.Column = f.joined.of(r, column)
+		}
+		if column.Column = f.rows().Adopt(column.Column); column.Column != nil && column.Column.Err == nil {
+			moved = append(moved, column)
+		}
+	}
+	return moved
 }
 
 // Part is some features on one set of rows: those of one Group, or all of them.
@@ -159,17 +184,17 @@ func (r *Resolution) Parts() ([]Part, error) {
 	}
 	parts := make([]Part, len(sets))
 	for i, set := range sets {
-		rows := set[0].rows()
-		lead := keysOf(set)
+		lead, from := keysOf(set), set[0].relation
 		reduced := len(lead) > 0
-		if from := set[0].relation; !reduced && from != nil {
+		if set[0].joined != nil {
+			from = set[0].joined.members[0]
+		}
+		if !reduced && from != nil {
 			for _, name := range from.lead() {
-				if column := rows.Adopt(from.columns[name]); column != nil {
-					lead = append(lead, feature.Named{Name: name, Column: column})
-				}
+				lead = append(lead, set[0].onRows(from, []feature.Named{from.named(name)})...)
 			}
 		}
-		columns, err := assemble(lead, set, reduced)
+		columns, err := assemble(lead, set, reduced && set[0].joined == nil)
 		if err != nil {
 			return nil, err
 		}

@@ -38,7 +38,7 @@ func OwnGroups() []*feature.Group {
 	return []*feature.Group{
 		{
 			Name: SourceGroup, Version: "1", Description: "A column of a source or view, unchanged; source.column says which",
-			Examples: []feature.Example{{Name: "amount"}},
+			Examples: []feature.Example{{Name: "amount"}}, Options: lookupOptions.Options,
 		},
 		{
 			Name: ExprGroup, Version: "1", Description: "A scalar SQL expression over other features",
@@ -122,8 +122,13 @@ type session struct {
 	// defined are the features that the request defines or renames, for others to use.
 	defined map[string]feature.Spec
 	pinned  map[string]string
-	nodes   int
-	built   map[string]*built
+	// at is the table that the request looks from, if it has one.
+	at    *relation
+	links []*link
+	// joins holds what each linked relation has been joined into.
+	joins map[*relation]*joined
+	nodes int
+	built map[string]*built
 	// amongConnections is set once a name has fitted tables of several connections, and no file.
 	amongConnections bool
 }
@@ -195,6 +200,9 @@ func (r *resolving) newSession(request feature.Request, views map[string]feature
 	for _, source := range r.snapshot.Sources {
 		s.relations = append(s.relations, &relation{Source: source})
 	}
+	if batch := r.snapshot.Batch; batch != nil && request.At == nil {
+		s.relations = append(s.relations, &relation{Source: *batch})
+	}
 	for _, spec := range request.Features {
 		if name := cmp.Or(spec.As, spec.Name); spec.As != "" || spec.Expr != "" || spec.InFeatures != nil || spec.Options.Has(inFeatures) {
 			s.defined[name] = spec
@@ -216,14 +224,14 @@ func (s *session) run() (*Resolution, error) {
 		return nil, err
 	}
 	// Features before a failing one are still built, so that a diagnosis shows how far it got.
-	var roots []*node
+	roots := s.atColumns()
 	var matchErr error
 	for _, spec := range s.request.Features {
 		root, err := s.matchAnywhere(spec, top)
 		if matchErr = err; err != nil {
 			break
 		}
-		roots = append(roots, root)
+		root.as, roots = cmp.Or(spec.As, root.name), append(roots, root)
 	}
 	var selections []selection
 	if matchErr == nil {

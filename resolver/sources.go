@@ -17,12 +17,23 @@ func (s *session) topScope() (sc scope, err error) {
 			return sc, err
 		}
 	}
-	if s.request.Source != "" {
-		sc.home, err = s.source(s.request.Source, sc)
+	if s.request.At != nil {
+		err = s.openAt(sc)
+	} else {
+		err = s.openLinks(sc)
+	}
+	home := s.request.Source
+	if s.snapshot.Batch != nil && s.at == nil && s.top {
+		home = cmp.Or(home, feature.RequestSource)
+	}
+	if home != "" && err == nil {
+		sc.home, err = s.source(home, sc)
 		sc.chosen = true
+	}
+	if home != "" || err != nil || len(s.links) > 0 {
 		return sc, err
 	}
-	if len(s.relations) == 1 {
+	if len(s.relations) == 1 && s.at == nil {
 		sc.home = s.relations[0]
 		return sc, nil
 	}
@@ -60,7 +71,7 @@ func (s *session) fitting(sc scope, match func(scope) (*node, error)) []*relatio
 }
 
 // among returns the sources that pass a test: those of the scope's handle if any do.
-// Naming one connection hides the tables of the others.
+// Naming one connection hides the tables of the others, and the at table is history only as a last resort.
 func (s *session) among(sc scope, test func(*relation) bool) (found []*relation) {
 	for _, r := range s.relations {
 		if r.Handle == sc.handle && test(r) {
@@ -76,6 +87,9 @@ func (s *session) among(sc scope, test func(*relation) bool) (found []*relation)
 			found = append(found, r)
 		}
 	}
+	if len(found) > 1 || !sc.history {
+		return slices.DeleteFunc(found, func(r *relation) bool { return r.onlyAtTable })
+	}
 	return found
 }
 
@@ -86,6 +100,9 @@ func (s *session) matchAnywhere(spec feature.Spec, sc scope) (*node, error) {
 
 // anywhere runs a match within one source if it can, and otherwise column by column.
 func (s *session) anywhere(sc scope, match func(scope) (*node, error)) (*node, error) {
+	if len(s.links) > 0 {
+		return match(sc)
+	}
 	if sc.home == nil {
 		fitting := s.fitting(sc, match)
 		if len(fitting) != 1 {
@@ -170,9 +187,13 @@ func (s *session) source(name string, sc scope) (*relation, error) {
 }
 
 func (s *session) sourceIfAny(name string, sc scope) (*relation, error) {
+	if s.at != nil && name == feature.RequestSource {
+		return s.at, nil
+	}
+	sc.history = true
 	found := s.among(sc, func(r *relation) bool { return r.Name == name })
 	if len(found) == 0 {
-		found = s.among(scope{}, func(r *relation) bool { return r.label() == name })
+		found = s.among(scope{history: true}, func(r *relation) bool { return r.label() == name })
 	}
 	// Within a view, its name means the source that it stands in front of.
 	if _, isView := s.views[name]; isView && (len(found) == 0 || !slices.Contains(s.within, name)) {
@@ -227,7 +248,13 @@ func (s *session) matchColumn(name string, spec feature.Spec, sc scope, declared
 		}
 		sc = sc.in(pinned)
 	}
-	found := s.holders(name, sc)
+	if s.inAtTable(name, sc) {
+		return &node{relation: s.at, column: name}, nil
+	}
+	linked, found := s.matchLinked(name, s.holders(name, sc), sc)
+	if linked != nil {
+		return linked, nil
+	}
 	if len(found) == 0 {
 		return s.matchQualified(name, spec, sc)
 	}

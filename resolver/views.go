@@ -38,6 +38,7 @@ func expandView(request feature.Request, views map[string]feature.Request, withi
 	saved.Source, saved.DataAccessHandle = cmp.Or(request.Source, saved.Source), cmp.Or(request.DataAccessHandle, saved.DataAccessHandle)
 	saved.EventTime, saved.ValidTime = cmp.Or(request.EventTime, saved.EventTime), cmp.Or(request.ValidTime, saved.ValidTime)
 	saved.Parallelism, saved.Cache = cmp.Or(request.Parallelism, saved.Parallelism), cmp.Or(request.Cache, saved.Cache)
+	saved.At, saved.Links = cmp.Or(request.At, saved.At), slices.Concat(saved.Links, request.Links)
 	saved.ColumnOrdering = cmp.Or(request.ColumnOrdering, saved.ColumnOrdering)
 	if len(request.Engines) > 0 {
 		saved.Engines = request.Engines

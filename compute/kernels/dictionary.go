@@ -2,25 +2,35 @@ package kernels
 
 import (
 	"cmp"
+	"context"
 	"encoding/binary"
 	"hash/maphash"
 	"math/bits"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"unsafe"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
+
+	"fletching/internal/vector"
 )
 
 // lookahead is how many keys are hashed before any is looked up, so that their cache misses overlap.
 const lookahead = 256
 
-// keySource fills in the keys of the rows from first on, and their hashes. The keys must stay valid.
+// keySource fills in the keys of the rows from first on, and their hashes.
 type keySource[K int64 | string] func(first int, keys []K, hashes []uint64)
 
+// The seeds are random, so that no data can be slow every time.
+var (
+	integerSeed = rand.Uint64()
+	stringSeed  = maphash.MakeSeed()
+)
+
 func integers(values []int64) keySource[int64] {
-	seed := rand.Uint64()
+	seed := integerSeed
 	return func(first int, keys []int64, hashes []uint64) {
 		for i, key := range values[first:][:len(keys)] {
 			high, low := bits.Mul64(uint64(key)^seed, 0x9e3779b97f4a7c15)
@@ -44,11 +54,10 @@ func byteStrings(values arrow.Array) keySource[string] {
 	case interface{ Value(int) []byte }:
 		value = func(i int) string { return unsafe.String(unsafe.SliceData(typed.Value(i)), len(typed.Value(i))) }
 	}
-	seed := maphash.MakeSeed()
 	return func(first int, keys []string, hashes []uint64) {
 		for i := range keys {
 			keys[i] = value(first + i)
-			hashes[i] = maphash.String(seed, keys[i])
+			hashes[i] = maphash.String(stringSeed, keys[i])
 		}
 	}
 }
@@ -78,23 +87,42 @@ func (t *table[K]) reserve(more int) {
 
 func (t *table[K]) home(hash uint64) int { return int(hash>>32) & (len(t.slots) - 1) }
 
-// number gives each key its id, adding those that are new.
-func (t *table[K]) number(keys []K, hashes []uint64, ids []int32) {
-	t.reserve(len(keys))
+// number gives each key its id. A new key is added if asked, and otherwise gets none.
+func (t *table[K]) number(keys []K, hashes []uint64, ids []int32, add bool) {
+	if add {
+		t.reserve(len(keys))
+	}
 	for i, hash := range hashes {
 		ids[i] = int32(t.slots[t.home(hash)]&idMask) - 1
 	}
 	for i, key := range keys {
 		if guess := ids[i]; guess < 0 || t.keys[guess] != key {
-			ids[i] = t.probe(key, hashes[i])
+			ids[i] = t.probe(key, hashes[i], add)
 		}
 	}
 }
 
-func (t *table[K]) probe(key K, hash uint64) int32 {
+// numberRows numbers the keys of the rows from first on, one for each of the ids.
+func (t *table[K]) numberRows(ctx context.Context, source keySource[K], first int, ids []int32, add bool) error {
+	keys, hashes := make([]K, min(lookahead, len(ids))), make([]uint64, min(lookahead, len(ids)))
+	for done := 0; done < len(ids) && ctx.Err() == nil; done += lookahead {
+		size := min(lookahead, len(ids)-done)
+		source(first+done, keys[:size], hashes[:size])
+		t.number(keys[:size], hashes[:size], ids[done:], add)
+	}
+	return ctx.Err()
+}
+
+func (t *table[K]) probe(key K, hash uint64, add bool) int32 {
 	for slot := t.home(hash); ; slot = (slot + 1) & (len(t.slots) - 1) {
 		switch entry := t.slots[slot]; {
+		case entry == 0 && !add:
+			return vector.None
 		case entry == 0:
+			// A copy outlives its column, and lies close to the other keys.
+			if text, ok := any(&key).(*string); ok {
+				*text = strings.Clone(*text)
+			}
 			t.keys, t.hashes = append(t.keys, key), append(t.hashes, hash)
 			t.slots[slot] = hash&^idMask | uint64(len(t.keys))
 			return int32(len(t.keys) - 1)
@@ -104,29 +132,24 @@ func (t *table[K]) probe(key K, hash uint64) int32 {
 	}
 }
 
-// dictionary numbers the distinct keys of n rows from 0, in key order if asked.
-func dictionary[K int64 | string](w *workspace, n int, source keySource[K], ordered bool) (ids []int32, count int, err error) {
+// dictionary numbers the distinct keys of n rows from 0, in key order if asked, or else as the table does.
+func dictionary[K int64 | string](w *workspace, n int, source keySource[K], ordered bool) (ids []int32, merged *table[K], err error) {
 	ids = scratch[int32](w, n)
 	parts := min(w.workers, n/spanRows+1)
 	tables := make([]table[K], parts)
 	err = w.each(parts, func(part int) error {
-		keys, hashes := make([]K, lookahead), make([]uint64, lookahead)
-		for first, end := n*part/parts, n*(part+1)/parts; first < end && w.ctx.Err() == nil; first += lookahead {
-			size := min(lookahead, end-first)
-			source(first, keys[:size], hashes[:size])
-			tables[part].number(keys[:size], hashes[:size], ids[first:])
-		}
-		return w.ctx.Err()
+		tables[part].reserve(1)
+		return tables[part].numberRows(w.ctx, source, n*part/parts, ids[n*part/parts:n*(part+1)/parts], true)
 	})
 	if err != nil {
-		return nil, 0, err
+		return nil, nil, err
 	}
 	merged, renumbering := &tables[0], make([][]int32, parts)
 	for part, local := range tables {
 		renumbering[part] = make([]int32, len(local.keys))
 		for first := 0; first < len(local.keys); first += lookahead {
 			end := min(first+lookahead, len(local.keys))
-			merged.number(local.keys[first:end], local.hashes[first:end], renumbering[part][first:])
+			merged.number(local.keys[first:end], local.hashes[first:end], renumbering[part][first:], true)
 		}
 	}
 	if ordered {
@@ -137,7 +160,7 @@ func dictionary[K int64 | string](w *workspace, n int, source keySource[K], orde
 			}
 		}
 	}
-	return ids, len(merged.keys), w.each(parts, func(part int) error {
+	return ids, new(*merged), w.each(parts, func(part int) error {
 		for i := n * part / parts; i < n*(part+1)/parts; i++ {
 			ids[i] = renumbering[part][ids[i]]
 		}

@@ -33,6 +33,10 @@ func (Engine) Run(step *planner.Step, input feature.Stream, env compute.Env) fea
 	switch {
 	case step.Operator == planner.Project:
 		return project(step, input, env)
+	case step.Operator == planner.Probe:
+		return probes(step, input, env)
+	case step.Operator == planner.Join:
+		return join(step, input, env)
 	case step.Operator == planner.Window:
 		return compute.Hold(input, env, func(whole arrow.RecordBatch) feature.Stream { return windows(step, whole, env) })
 	case step.HoldsRows():

@@ -21,6 +21,8 @@ type frames struct {
 	fill func(first int, starts, ends []int32)
 	// runs is set when the frames do not overlap, and has the start of each, then the end of the last.
 	runs []int32
+	// full says that none is empty.
+	full bool
 }
 
 // each runs a kernel on every task's frames.
@@ -43,9 +45,26 @@ func wholeRuns(runs []int32) frames {
 	}}
 }
 
+// listed returns frames whose starts and ends are at hand.
+func listed(starts, ends []int32) frames {
+	f := frames{count: len(starts), fill: func(first int, someStarts, someEnds []int32) {
+		copy(someStarts, starts[first:])
+		copy(someEnds, ends[first:])
+	}}
+	// As below, a task covers at least as many new positions as its first frame holds.
+	for cut := 0; cut < f.count; {
+		f.cuts = append(f.cuts, cut)
+		goal := int(ends[cut]) + int(ends[cut]-starts[cut])
+		far := sort.Search(f.count-cut, func(i int) bool { return int(ends[cut+i]) >= goal })
+		cut += (max(far, spanRows/8) + 7) &^ 7
+	}
+	f.cuts = append(f.cuts, f.count)
+	return f
+}
+
 // trailing returns the frame that ends at each position. since has the start of each Since frame.
 func (l *layout) trailing(frame feature.Frame, since []int64) frames {
-	f := frames{count: l.rows(), fill: func(first int, starts, ends []int32) {
+	f := frames{count: l.rows(), full: true, fill: func(first int, starts, ends []int32) {
 		for i := range ends {
 			ends[i] = int32(first + i + 1)
 		}

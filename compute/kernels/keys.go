@@ -67,7 +67,8 @@ func plainKeys(w *workspace, values arrow.Array, ordered bool) ([]int64, error) 
 			keys[i] = int64(value) ^ math.MinInt64
 		}
 		return keys, nil
-	case *array.String, *array.Binary, *array.FixedSizeBinary, *array.Decimal128:
+	}
+	if hashedAsBytes(values) {
 		return ranked(w, values.Len(), byteStrings(values), ordered)
 	}
 	widened, err := toInt64(w, values, feature.Int64)
@@ -75,6 +76,14 @@ func plainKeys(w *workspace, values arrow.Array, ordered bool) ([]int64, error) 
 		return nil, err
 	}
 	return vector.View[int64](widened), nil
+}
+
+func hashedAsBytes(values arrow.Array) bool {
+	switch values.(type) {
+	case *array.String, *array.Binary, *array.FixedSizeBinary, *array.Decimal128:
+		return true
+	}
+	return false
 }
 
 // floatKeys makes the two zeroes equal, and all NaNs equal and greatest.
@@ -103,10 +112,10 @@ func ranked[K int64 | string](w *workspace, n int, source keySource[K], ordered 
 	})
 }
 
-// bounds returns the least and the greatest of one or more keys.
+// bounds returns the least and the greatest of the keys.
 func bounds(w *workspace, keys []int64) (low, high int64, err error) {
 	var mu sync.Mutex
-	low, high = keys[0], keys[0]
+	low, high = math.MaxInt64, math.MinInt64
 	err = w.blocks(len(keys), func(from, to int) {
 		least, greatest := slices.Min(keys[from:to]), slices.Max(keys[from:to])
 		mu.Lock()
@@ -114,47 +123,4 @@ func bounds(w *workspace, keys []int64) (low, high int64, err error) {
 		low, high = min(low, least), max(high, greatest)
 	})
 	return low, high, err
-}
-
-// numbered gives equal keys equal ids below count. Some ids may go unused.
-func numbered(w *workspace, keys []int64, ordered bool) (ids []int32, count int, err error) {
-	low, high, err := bounds(w, keys)
-	if err != nil {
-		return nil, 0, err
-	}
-	if spread := uint64(high - low); spread >= uint64(len(keys)) {
-		return dictionary(w, len(keys), integers(keys), ordered)
-	}
-	ids = scratch[int32](w, len(keys))
-	return ids, int(high-low) + 1, w.blocks(len(keys), func(from, to int) {
-		for i := from; i < to; i++ {
-			ids[i] = int32(keys[i] - low)
-		}
-	})
-}
-
-// partitionsOf numbers the distinct combinations of some columns, in key order if asked.
-func partitionsOf(w *workspace, columns []arrow.Array, ordered bool) (ids []int32, count int, err error) {
-	for _, column := range columns {
-		keys, err := keysOf(w, column, keying(one(ordered)))
-		if err != nil {
-			return nil, 0, err
-		}
-		own, distinct, err := numbered(w, keys, ordered)
-		if err != nil {
-			return nil, 0, err
-		}
-		if ids == nil {
-			ids, count = own, distinct
-			continue
-		}
-		pairs := scratch[int64](w, len(ids))
-		for i, id := range ids {
-			pairs[i] = int64(id)*int64(distinct) + int64(own[i])
-		}
-		if ids, count, err = numbered(w, pairs, ordered); err != nil {
-			return nil, 0, err
-		}
-	}
-	return ids, count, nil
 }

@@ -21,6 +21,7 @@ type layout struct {
 	// keys has the order's key at each position, and is nil without an order.
 	keys      []int64
 	nullOrder bool
+	index     keyIndex
 
 	memory     *workspace
 	references atomic.Int32
@@ -34,6 +35,12 @@ func (l *layout) Release() {
 	if l.references.Add(-1) == 0 {
 		l.memory.Release()
 	}
+}
+
+func (l *layout) bytes() int64 {
+	// A key in a table takes a slot or more, a hash, and itself.
+	const keyBytes = 64
+	return int64(4*(len(l.positions)+len(l.partitions)) + 8*len(l.keys) + keyBytes*len(l.starts))
 }
 
 func (l *layout) rows() int { return int(l.starts[len(l.starts)-1]) }
@@ -61,7 +68,7 @@ func sharedLayout(w *workspace, shelf *compute.Shelf, on *feature.Rows, spec fea
 		return nil, err
 	}
 	if shelf != nil {
-		shelf.Put(key, l, int64(4*(len(l.positions)+len(l.partitions)+len(l.starts))+8*len(l.keys)))
+		shelf.Put(key, l, l.bytes())
 	}
 	return l, nil
 }
@@ -71,12 +78,12 @@ func (l *layout) build(spec feature.Layout, keyOrder bool, values compute.Values
 	defer w.Release()
 	l.starts = []int32{0, int32(rows)}
 	if len(spec.Partition) > 0 {
-		ids, count, err := partitionsOf(w, values.Of(spec.Partition), keyOrder)
+		ids, index, err := partitionsOf(w, values.Of(spec.Partition), keyOrder)
 		if err != nil {
 			return err
 		}
-		l.partitions = keep(w, l.memory, ids)
-		if l.positions, l.starts, err = distribute(l.memory, ids, count); err != nil {
+		l.partitions, l.index = keep(w, l.memory, ids), index
+		if l.positions, l.starts, err = distribute(l.memory, ids, index.count); err != nil {
 			return err
 		}
 	}
@@ -112,11 +119,16 @@ func (l *layout) sortPartitions(w *workspace) error {
 	if err != nil || !unsorted.Load() {
 		return err
 	}
+	return l.sortWithin(w, l.keys, l.starts)
+}
+
+// sortWithin reorders the positions between each two starts by keys, which are by position.
+func (l *layout) sortWithin(w *workspace, keys []int64, starts []int32) error {
 	rows, err := l.rowsByPosition(w)
 	if err != nil {
 		return err
 	}
-	if err := sortRuns(w, l.keys, rows, l.starts); err != nil {
+	if err := sortRuns(w, keys, rows, starts); err != nil {
 		return err
 	}
 	if l.positions == nil {

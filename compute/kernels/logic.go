@@ -98,6 +98,17 @@ func isNull(w *workspace, args []arrow.Array, rows int) (arrow.Array, error) {
 	return result.as(feature.Bool), nil
 }
 
+func require(message string) rowwise {
+	return func(w *workspace, args []arrow.Array, rows int) (arrow.Array, error) {
+		if _, isFalse := known(w, args[0]); bitutil.CountSetBits(isFalse, 0, rows) > 0 {
+			return nil, feature.ErrRequired(message)
+		}
+		result := newTruths(w, rows)
+		memory.Set(result.values, 0xff)
+		return result.as(feature.Bool), nil
+	}
+}
+
 func choose(w *workspace, args []arrow.Array, rows int) (arrow.Array, error) {
 	isTrue, _ := known(w, args[0])
 	condition, then, otherwise := vector.Bits{Bytes: isTrue}, args[1], args[2]

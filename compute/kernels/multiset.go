@@ -27,7 +27,7 @@ type bag interface {
 func orderStatistics(w *workspace, statistic feature.Statistic, s *series, f frames) (arrow.Array, error) {
 	local := w.child(w.workers)
 	defer local.Release()
-	keys, err := keysOf(local, s.Array, keying(one(statistic.Kind != feature.Distinct)))
+	keys, err := s.keys(w, keying(one(statistic.Kind != feature.Distinct)))
 	if err != nil {
 		return nil, err
 	}
@@ -51,7 +51,7 @@ func orderStatistics(w *workspace, statistic feature.Statistic, s *series, f fra
 	}
 	switch statistic.Kind {
 	case feature.Mode:
-		return pick(w, s, f, func(out []int32, _ int, starts, ends []int32) {
+		return pick(w, s, f, func(out []int32, starts, ends []int32) {
 			visit(starts, ends, func(i int, frame bag) { out[i] = frame.mode() })
 		})
 	case feature.Distinct:
@@ -116,11 +116,14 @@ func (r *sortedRun) distinct() (count int) {
 }
 
 // slideBags moves a bag along overlapping frames. It sorts the positions of one block of
-// frames at a time, and a block has at least as many frames as its first has positions.
+// frames at a time, and a block that meets no gap has at least as many frames as its first has positions.
 func slideBags(kind feature.Kind, s *series, keys []int64, starts, ends []int32, answer func(i int, frame bag)) {
 	frame := &slidingBag{kind: kind}
 	for first := 0; first < len(starts); {
-		last := min(first+max(blockFrames, int(ends[first]-starts[first])), len(starts))
+		last, limit := first+1, min(first+max(blockFrames, int(ends[first]-starts[first])), len(starts))
+		for last < limit && starts[last] <= ends[last-1] {
+			last++
+		}
 		floor := slices.Min(starts[first:last])
 		frame.reset(keys, floor, ends[last-1])
 		update := func(position, change int32) {

@@ -57,23 +57,52 @@ func (l *layout) ranks(w *workspace, dense bool) (arrow.Array, error) {
 	return result.as(feature.Int64), err
 }
 
+// smoother is a running exponential mean.
+type smoother struct {
+	alpha, mean float64
+	started     bool
+}
+
+func newSmoother(span int64) smoother { return smoother{alpha: 2 / float64(span+1)} }
+
+func (m *smoother) add(value float64) {
+	if m.started {
+		value = m.alpha*value + (1-m.alpha)*m.mean
+	}
+	m.mean, m.started = value, true
+}
+
 func (l *layout) exponentialMeans(w *workspace, s *series, span int64) (arrow.Array, error) {
 	result, values := newOutput[float64](w, l.rows()).nullWhere(s.Array), vector.View[float64](s)
-	alpha := 2 / float64(span+1)
 	err := l.inSequence(w, func(first, from, to int) {
-		mean, started := 0.0, false
+		running := newSmoother(span)
 		for position := first; position < to; position++ {
-			switch {
-			case !s.validity.Valid(position):
-			case started:
-				mean = alpha*values[position] + (1-alpha)*mean
-			default:
-				mean, started = values[position], true
+			if s.validity.Valid(position) {
+				running.add(values[position])
 			}
 			if position >= from {
-				result.values[position] = mean
+				result.values[position] = running.mean
 			}
 		}
+	})
+	return result.as(feature.Float64), err
+}
+
+// lastExponentialMeans gives the mean at the end of each frame.
+func lastExponentialMeans(w *workspace, s *series, f frames, span int64) (arrow.Array, error) {
+	result, values := newOutput[float64](w, f.count).allNull(), vector.View[float64](s)
+	err := f.each(w, func(first int, starts, ends []int32) error {
+		for i, start := range starts {
+			running := newSmoother(span)
+			for position := int(start); position < int(ends[i]); position++ {
+				if s.validity.Valid(position) {
+					running.add(values[position])
+				}
+			}
+			result.values[first+i] = running.mean
+			vector.Put(result.valid.Bytes, first+i, running.started && s.validity.Valid(int(ends[i])-1))
+		}
+		return nil
 	})
 	return result.as(feature.Float64), err
 }

@@ -18,24 +18,38 @@ import (
 // rowwise computes a column of so many rows from its arguments. The workspace owns the result.
 type rowwise func(w *workspace, args []arrow.Array, rows int) (arrow.Array, error)
 
+// projection is a step's compiled functions.
+type projection struct {
+	*workspace
+	functions []rowwise
+}
+
+func compileStep(ctx context.Context, step *planner.Step, env compute.Env) (*projection, error) {
+	p := &projection{newWorkspace(ctx, env), make([]rowwise, len(step.Computes))}
+	for i, c := range step.Computes {
+		var err error
+		if p.functions[i], err = compile(p.workspace, c, int(min(step.Rows.Count, feature.BatchRows))); err != nil {
+			p.Release()
+			return nil, feature.Blame(c.Origin.Feature, err)
+		}
+	}
+	return p, nil
+}
+
 func project(step *planner.Step, input feature.Stream, env compute.Env) feature.Stream {
 	return func(ctx context.Context, emit func(arrow.RecordBatch) error) error {
-		lasting := newWorkspace(ctx, env)
-		defer lasting.Release()
-		functions := make([]rowwise, len(step.Computes))
-		for i, c := range step.Computes {
-			var err error
-			if functions[i], err = compile(lasting, c, int(min(step.Rows.Count, feature.BatchRows))); err != nil {
-				return feature.Blame(c.Origin.Feature, err)
-			}
+		p, done, err := compute.Keep(env, func() (*projection, error) { return compileStep(ctx, step, env) })
+		if err != nil {
+			return err
 		}
-		return parallel.Map(input, env.Workers, func(_ context.Context, batch arrow.RecordBatch) (arrow.RecordBatch, error) {
-			w := lasting.child(1)
+		defer done()
+		return parallel.Map(input, env.Workers, func(ctx context.Context, batch arrow.RecordBatch) (arrow.RecordBatch, error) {
+			w := &workspace{ctx: ctx, mem: env.Allocator, workers: 1}
 			defer w.Release()
 			values, rows := compute.ValuesOf(step.Input.Output, batch), int(batch.NumRows())
 			for i, c := range step.Computes {
 				var err error
-				if values[c.ID], err = functions[i](w, values.Of(c.Args), rows); err != nil {
+				if values[c.ID], err = p.functions[i](w, values.Of(c.Args), rows); err != nil {
 					return nil, feature.Blame(c.Origin.Feature, err)
 				}
 			}
@@ -80,6 +94,8 @@ func function(op feature.Apply, result arrow.DataType) (rowwise, error) {
 		return not, nil
 	case feature.FuncIsNull:
 		return isNull, nil
+	case feature.FuncRequire:
+		return require(op.Text), nil
 	case feature.FuncIf:
 		return choose, nil
 	case feature.FuncCast:

@@ -11,49 +11,6 @@ import (
 	"fletching/internal/vector"
 )
 
-// series is a column by position, with what the kernels need to skip its nulls.
-type series struct {
-	arrow.Array
-	validity vector.Bits
-	// seen counts the values before each position, and is nil if none is null.
-	seen []int32
-}
-
-func newSeries(w *workspace, values arrow.Array) *series {
-	s := &series{Array: values, validity: vector.Validity(values)}
-	if s.validity.Bytes != nil {
-		s.seen = scratch[int32](w, values.Len()+1)
-		for i := range values.Len() {
-			s.seen[i+1] = s.seen[i] + int32(one(s.validity.Get(i)))
-		}
-	}
-	return s
-}
-
-// count returns the number of values in a frame.
-func (s *series) count(start, end int32) int32 {
-	if s.seen == nil {
-		return end - start
-	}
-	return s.seen[end] - s.seen[start]
-}
-
-// zeroed returns the values of a fixed-width series as words, with zeroes for its nulls.
-func zeroed[T uint64 | float64](w *workspace, s *series) []T {
-	each := vector.Width(s.DataType()) / 8
-	words := vector.View[T](s.Array)
-	if s.seen == nil {
-		return words
-	}
-	cleared := scratch[T](w, len(words))
-	for i, word := range words {
-		if s.validity.Get(i >> (each - 1)) {
-			cleared[i] = word
-		}
-	}
-	return cleared
-}
-
 // aggregate returns a statistic of each frame, as an array of type t that w owns.
 func aggregate(w *workspace, statistic feature.Statistic, s *series, f frames, t arrow.DataType) (arrow.Array, error) {
 	switch statistic.Kind {
@@ -74,6 +31,17 @@ func aggregate(w *workspace, statistic feature.Statistic, s *series, f frames, t
 		return ends(w, s, f, statistic.Kind == feature.Last)
 	case feature.Quantile, feature.Mode, feature.Distinct:
 		return orderStatistics(w, statistic, s, f)
+	case feature.Shift:
+		return pick(w, s, f, func(out []int32, starts, ends []int32) {
+			// The frame is the last N+1 rows, or fewer.
+			for i, start := range starts {
+				if out[i] = start; int64(ends[i]-start) <= statistic.N {
+					out[i] = vector.None
+				}
+			}
+		})
+	case feature.ExponentialMean:
+		return lastExponentialMeans(w, s, f, statistic.N)
 	default:
 		return nil, fmt.Errorf("the arrow engine has no aggregate %q", statistic.Kind)
 	}
@@ -82,7 +50,7 @@ func aggregate(w *workspace, statistic feature.Statistic, s *series, f frames, t
 // fillFrames runs a kernel, and makes null the frames that hold fewer than so many values.
 func fillFrames[T any](w *workspace, s *series, f frames, least int32, kernel func(out []T, starts, ends []int32) error) (*output[T], error) {
 	result := newOutput[T](w, f.count)
-	if s.seen != nil || least > 1 || f.runs != nil {
+	if s.seen != nil || least > 1 || !f.full {
 		result.allNull()
 	}
 	return result, f.each(w, func(first int, starts, ends []int32) error {
@@ -107,7 +75,7 @@ func counts(w *workspace, s *series, f frames) (arrow.Array, error) {
 }
 
 func floatSums(w *workspace, s *series, f frames, mean bool) (arrow.Array, error) {
-	values := zeroed[float64](w, s)
+	values := vector.Reinterpret[float64](s.zeroed())
 	result, err := fillFrames(w, s, f, 1, func(out []float64, starts, ends []int32) error {
 		slidingSums(out, values, starts, ends)
 		if mean {
@@ -128,7 +96,7 @@ func exactSums(w *workspace, s *series, f frames, t arrow.DataType) (arrow.Array
 }
 
 func sumsOfWidth[T any](w *workspace, s *series, f frames, t arrow.DataType) (arrow.Array, error) {
-	values := exact{zeroed[uint64](w, s), t.ID() == arrow.DECIMAL128}
+	values := exact{s.zeroed(), t.ID() == arrow.DECIMAL128}
 	result, err := fillFrames(w, s, f, 1, func(out []T, starts, ends []int32) error {
 		if !slidingTotals(exact{vector.Reinterpret[uint64](out), values.decimals}, values, starts, ends) {
 			return feature.ErrOverflow()
@@ -164,12 +132,12 @@ func spreads(w *workspace, s *series, f frames, kind feature.Kind) (arrow.Array,
 }
 
 // pick runs a kernel that names a position for each frame, and returns the values there.
-func pick(w *workspace, s *series, f frames, kernel func(out []int32, first int, starts, ends []int32)) (arrow.Array, error) {
+func pick(w *workspace, s *series, f frames, kernel func(out []int32, starts, ends []int32)) (arrow.Array, error) {
 	local := w.child(w.workers)
 	defer local.Release()
 	positions := scratch[int32](local, f.count)
 	err := f.each(w, func(first int, starts, ends []int32) error {
-		kernel(positions[first:][:len(starts)], first, starts, ends)
+		kernel(positions[first:][:len(starts)], starts, ends)
 		return nil
 	})
 	if err != nil {
@@ -180,26 +148,16 @@ func pick(w *workspace, s *series, f frames, kernel func(out []int32, first int,
 
 // extremes needs no care for nulls: their keys are the greatest, so one wins only among nulls.
 func extremes(w *workspace, s *series, f frames, greatest bool) (arrow.Array, error) {
-	local := w.child(w.workers)
-	defer local.Release()
-	keys, err := keysOf(local, s.Array, ascending+keying(one(greatest)))
+	keys, err := s.keys(w, ascending+keying(one(greatest)))
 	if err != nil {
 		return nil, err
 	}
-	return pick(w, s, f, func(out []int32, _ int, starts, ends []int32) { slidingLeast(out, keys, starts, ends) })
+	return pick(w, s, f, func(out []int32, starts, ends []int32) { slidingLeast(out, keys, starts, ends) })
 }
 
 func ends(w *workspace, s *series, f frames, last bool) (arrow.Array, error) {
-	// present has the position of each value, so the first of a frame is present[seen[start]].
-	var present []int32
-	if s.seen != nil {
-		present = scratch[int32](w, s.Len()+1)
-		for position := range s.Len() {
-			present[s.seen[position+1]*int32(one(s.validity.Get(position)))] = int32(position)
-		}
-		present = present[1:]
-	}
-	return pick(w, s, f, func(out []int32, _ int, starts, ends []int32) {
+	present := s.present()
+	return pick(w, s, f, func(out []int32, starts, ends []int32) {
 		for i, start := range starts {
 			skipped := int32(0)
 			count := s.count(start, ends[i])

@@ -75,13 +75,13 @@ func summarise(w *workspace, c *feature.Column, values compute.Values, rows int6
 		switch {
 		case kind == feature.Count:
 		case c.Type.ID() != arrow.FLOAT64:
-			words := exact{zeroed[uint64](w, s), c.Type.ID() == arrow.DECIMAL128}
+			words := exact{s.zeroed(), c.Type.ID() == arrow.DECIMAL128}
 			for position := range int32(rows) {
 				part.total.add(words.at(position))
 			}
 		case kind == feature.Sum || kind == feature.Mean:
 			var sum [1]float64
-			slidingSums(sum[:], zeroed[float64](w, s), []int32{0}, []int32{int32(rows)})
+			slidingSums(sum[:], vector.Reinterpret[float64](s.zeroed()), []int32{0}, []int32{int32(rows)})
 			part.sum = sum[0]
 		default:
 			for position, value := range vector.View[float64](s) {

@@ -24,7 +24,7 @@ func optional(option feature.Option) feature.Option {
 
 func frameAggregate() *feature.Group {
 	return &feature.Group{
-		Name: "frame_aggregate", Version: "1", Families: []string{"FrameAggregateFeatureGroup"},
+		Name: "frame_aggregate", Version: "1", Timing: feature.UpToTime, Families: []string{"FrameAggregateFeatureGroup"},
 		Description: "An aggregate of the last N rows, or of all rows so far",
 		Examples:    []feature.Example{common.Example("amount__avg_rolling_5", true), common.Example("amount__cumsum", true)},
 		Forms: []feature.Form{
@@ -70,7 +70,7 @@ func timeWindow() *feature.Group {
 	order := common.Order()
 	order.Description, order.Aliases, order.IfPresent = "The time of each row", []string{"reference_time"}, "reference_time"
 	return &feature.Group{
-		Name: "time_window", Version: "1", Families: []string{"TimeWindowFeatureGroup", "FrameAggregateFeatureGroup"},
+		Name: "time_window", Version: "1", Timing: feature.UpToTime, Families: []string{"TimeWindowFeatureGroup", "FrameAggregateFeatureGroup"},
 		Description: "An aggregate of the span of time that ends at each row",
 		Examples:    []feature.Example{common.Example("amount__sum_7_day_window", true)},
 		Forms:       []feature.Form{{Pattern: "{window_function}_{window_size}_{time_unit}_window"}},
@@ -98,7 +98,7 @@ func resample() *feature.Group {
 		}
 	}
 	return &feature.Group{
-		Name: "resample", Version: "1", Families: []string{"ResampleFeatureGroup"},
+		Name: "resample", Version: "1", Timing: feature.UpToTime, Families: []string{"ResampleFeatureGroup"},
 		Description: "Reduces to one row for each partition and time bucket that has rows",
 		Examples: []feature.Example{{
 			Name: "amount__resample_1_day_sum", Options: feature.Options{"time_column": "ts", common.PartitionBy: []string{"user_id"}},

@@ -14,7 +14,7 @@ func never(func(string) bool) bool { return false }
 
 func columnAggregate() *feature.Group {
 	return &feature.Group{
-		Name: "column_aggregate", Version: "1", Families: []string{"AggregatedFeatureGroup"},
+		Name: "column_aggregate", Version: "1", Timing: feature.UpToTime, Families: []string{"AggregatedFeatureGroup"},
 		Description: "The aggregate of a whole column, on every row; of several columns, across each row",
 		Examples:    []feature.Example{{Name: "amount__sum_aggr"}},
 		Forms:       []feature.Form{{Pattern: "{aggregation_type}_aggr"}},
@@ -33,7 +33,7 @@ func columnAggregate() *feature.Group {
 
 func scalarAggregate() *feature.Group {
 	return &feature.Group{
-		Name: "scalar_aggregate", Version: "1", Families: []string{"ScalarAggregateFeatureGroup"},
+		Name: "scalar_aggregate", Version: "1", Timing: feature.UpToTime, Families: []string{"ScalarAggregateFeatureGroup"},
 		Description: "The aggregate of a whole column, on every row",
 		Examples:    []feature.Example{{Name: "amount__max_scalar"}},
 		Forms:       []feature.Form{{Pattern: "{aggregation_type}_scalar"}},
@@ -49,7 +49,7 @@ func total(call *feature.Call) *feature.Column {
 
 func aggregation() *feature.Group {
 	return &feature.Group{
-		Name: "aggregation", Version: "1", Families: []string{"AggregationFeatureGroup"},
+		Name: "aggregation", Version: "1", Timing: feature.UpToTime, Families: []string{"AggregationFeatureGroup"},
 		Description: "Reduces to one row for each partition, sorted by key",
 		Examples:    []feature.Example{common.Example("amount__sum_agg", false)},
 		Forms:       []feature.Form{{Pattern: "{aggregation_type}_agg"}},
@@ -65,7 +65,7 @@ func windowAggregation() *feature.Group {
 	order := common.Order()
 	order.Required, order.Description = false, "The feature that orders each partition; first and last need it"
 	return &feature.Group{
-		Name: "window_aggregation", Version: "1", Families: []string{"WindowAggregationFeatureGroup"},
+		Name: "window_aggregation", Version: "1", Timing: feature.UpToTime, Families: []string{"WindowAggregationFeatureGroup"},
 		Description: "The aggregate of a whole partition, on each of its rows",
 		Examples:    []feature.Example{common.Example("amount__avg_window", false)},
 		Forms:       []feature.Form{{Pattern: "{aggregation_type}_window"}},
@@ -101,7 +101,7 @@ func percentile() *feature.Group {
 		},
 	}
 	return &feature.Group{
-		Name: "percentile", Version: "1", Families: []string{"PercentileFeatureGroup"},
+		Name: "percentile", Version: "1", Timing: feature.UpToTime, Families: []string{"PercentileFeatureGroup"},
 		Description: "A linearly interpolated quantile of the partition, on each of its rows",
 		Examples:    []feature.Example{common.Example("amount__p95_percentile", false)},
 		Forms:       []feature.Form{{Pattern: "p{percentile}_percentile"}},

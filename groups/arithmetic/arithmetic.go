@@ -35,11 +35,7 @@ func withConstant() *feature.Group {
 			return nil
 		},
 		Build: func(call *feature.Call) *feature.Column {
-			constant := feature.Float(call.Float("constant"))
-			if whole, ok := call.Options["constant"].(int64); ok {
-				constant = feature.Int(whole)
-			}
-			return operations[call.Text("arithmetic_op")](call.Input(), constant)
+			return operations[call.Text("arithmetic_op")](call.Input(), feature.NumberConstant(call.Options["constant"]))
 		},
 	}
 }

@@ -28,7 +28,7 @@ func rank() *feature.Group {
 	order := ownOrder()
 	order.OwnOnly = true
 	return &feature.Group{
-		Name: "rank", Version: "1", Families: []string{"RankFeatureGroup"},
+		Name: "rank", Version: "1", Timing: feature.AtLatestRow, Families: []string{"RankFeatureGroup"},
 		Description: "A row's rank in its partition, from 1; nulls rank last in both directions",
 		Examples:    []feature.Example{common.Example("amount__dense_rank_ranked", false)},
 		Forms:       []feature.Form{{Pattern: "{rank_type}_ranked"}},
@@ -61,7 +61,7 @@ func shifted(x *feature.Column, layout feature.Layout, n int64) *feature.Column 
 
 func offset() *feature.Group {
 	return &feature.Group{
-		Name: "offset", Version: "1", Families: []string{"OffsetFeatureGroup"},
+		Name: "offset", Version: "1", Timing: feature.AtLatestRow, Families: []string{"OffsetFeatureGroup"},
 		Description: "Another row's value, or the change since then",
 		Examples:    []feature.Example{common.Example("amount__lag_1_offset", true)},
 		Forms:       []feature.Form{{Pattern: "{offset_type}_offset"}},
@@ -92,7 +92,7 @@ func offset() *feature.Group {
 
 func forwardFill() *feature.Group {
 	return &feature.Group{
-		Name: "ffill", Version: "1", Families: []string{"FfillFeatureGroup"},
+		Name: "ffill", Version: "1", Timing: feature.AtLatestRow, Families: []string{"FfillFeatureGroup"},
 		Description: "The latest value that is not null",
 		Examples:    []feature.Example{common.Example("fee__ffill", true)},
 		Forms:       []feature.Form{{Pattern: "ffill"}},
@@ -105,7 +105,7 @@ func forwardFill() *feature.Group {
 
 func exponentialMean() *feature.Group {
 	return &feature.Group{
-		Name: "ema", Version: "1", Families: []string{"EmaFeatureGroup"},
+		Name: "ema", Version: "1", Timing: feature.AtLatestRow, Families: []string{"EmaFeatureGroup"},
 		Description: "An exponential moving average that starts at the first value and skips nulls",
 		Examples:    []feature.Example{common.Example("amount__ema_10", true)},
 		Forms:       []feature.Form{{Pattern: "ema_{span}"}},
@@ -121,7 +121,7 @@ func exponentialMean() *feature.Group {
 
 func sessions() *feature.Group {
 	return &feature.Group{
-		Name: "sessionization", Version: "1", Families: []string{"SessionizationFeatureGroup"},
+		Name: "sessionization", Version: "1", Timing: feature.AtLatestRow, Families: []string{"SessionizationFeatureGroup"},
 		Description: "A session id, from 0, that goes up at each partition and after each longer gap",
 		Examples:    []feature.Example{common.Example("ts__sessionize_30_minute", false)},
 		Forms:       []feature.Form{{Pattern: "sessionize_{gap_size}_{gap_unit}"}},

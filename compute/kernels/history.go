@@ -1,0 +1,125 @@
+package kernels
+
+import (
+	"context"
+	"math"
+	"slices"
+
+	"github.com/apache/arrow-go/v18/arrow"
+
+	"fletching/compute"
+	"fletching/feature"
+	"fletching/internal/vector"
+	"fletching/planner"
+)
+
+// history is a step's side, laid out for looking up by key and time. It is read-only once loaded.
+type history struct {
+	*layout
+	// timed has the end of each partition's rows that have a time.
+	timed []int32
+	// known and replaced are by position, and nil unless rows become known late.
+	known, replaced []int64
+	columns         map[string]*series
+}
+
+// withHistory loads a step's side, or finds it in memory, and streams what then makes of it.
+func withHistory(step *planner.Step, spec *feature.History, values []*feature.Column, env compute.Env, then func(*history) feature.Stream) feature.Stream {
+	return func(ctx context.Context, emit func(arrow.RecordBatch) error) error {
+		key := func() string {
+			return feature.Fingerprint(spec.LayoutID(), slices.Compact(slices.Sorted(slices.Values(feature.IDs(values)))))
+		}
+		h, done, err := compute.Resident(ctx, env, key, func(env compute.Env) (*history, int64, error) {
+			h := &history{layout: &layout{memory: newWorkspace(ctx, env)}, columns: map[string]*series{}}
+			h.Retain()
+			bytes, err := h.load(step, spec, values, env)
+			if err != nil {
+				h.Release()
+			}
+			return h, bytes, err
+		})
+		if err != nil {
+			return err
+		}
+		defer done()
+		return then(h)(ctx, emit)
+	}
+}
+
+func (h *history) load(step *planner.Step, spec *feature.History, columns []*feature.Column, env compute.Env) (bytes int64, err error) {
+	w := h.memory.child(env.Workers)
+	defer w.Release()
+	whole, err := compute.HoldSide(w.ctx, step, env)
+	if err != nil {
+		return 0, err
+	}
+	values := compute.ValuesOf(step.Side.Output, own(w, whole))
+	if err := h.build(feature.Layout{Partition: spec.Keys, Order: spec.Time}, false, values, int(whole.NumRows())); err != nil {
+		return 0, err
+	}
+	if err := h.findTimes(w, spec, values); err != nil {
+		return 0, err
+	}
+	for _, c := range columns {
+		if h.columns[c.ID] == nil {
+			arranged, err := h.arrange(w, values[c.ID])
+			if err != nil {
+				return 0, err
+			}
+			own(h.memory, arranged).Retain()
+			h.columns[c.ID] = newSeries(h.memory, arranged)
+			// Kernels may derive as much again from it.
+			bytes += int64(arranged.Data().SizeInBytes()) + 16*whole.NumRows()
+		}
+	}
+	return bytes + h.bytes() + int64(8*(len(h.known)+len(h.replaced))), nil
+}
+
+// findTimes sets aside the rows without a time, and orders equal times by when they became known.
+func (h *history) findTimes(w *workspace, spec *feature.History, values compute.Values) (err error) {
+	if h.timed = h.starts[1:]; h.nullOrder {
+		h.timed = slices.Clone(h.timed)
+		validity := vector.Validity(values[spec.Time.ID])
+		for row := range h.rows() {
+			partition := int32(0)
+			if h.partitions != nil {
+				partition = h.partitions[row]
+			}
+			h.timed[partition] -= int32(one(!validity.Get(row)))
+		}
+	}
+	if spec.Known == nil {
+		return nil
+	}
+	if h.known, err = h.ticks(w, values[spec.Known.ID]); err != nil {
+		return err
+	}
+	var ties []int32
+	h.eachPartition(0, h.rows(), func(_, from, to int) {
+		for position := from; position < to; position++ {
+			if position == from || h.keys[position] != h.keys[position-1] {
+				ties = append(ties, int32(position))
+			}
+		}
+	})
+	if err := h.sortWithin(w, h.known, append(ties, int32(h.rows()))); err != nil || spec.Replaced == nil {
+		return err
+	}
+	h.replaced, err = h.ticks(w, values[spec.Replaced.ID])
+	return err
+}
+
+// ticks returns times by position, with the end of time for a null.
+func (h *history) ticks(w *workspace, times arrow.Array) ([]int64, error) {
+	arranged, err := h.arrange(w, times)
+	if err != nil {
+		return nil, err
+	}
+	ticks, validity := scratch[int64](h.memory, h.rows()), vector.Validity(arranged)
+	for position, tick := range vector.View[int64](arranged) {
+		if ticks[position] = tick; !validity.Valid(position) {
+			ticks[position] = math.MaxInt64
+		}
+	}
+	return ticks, nil
+}

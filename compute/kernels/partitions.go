@@ -1,0 +1,153 @@
+package kernels
+
+import (
+	"github.com/apache/arrow-go/v18/arrow"
+
+	"fletching/internal/vector"
+)
+
+// numbering is how the values of one column were given ids below count: by their distance
+// from low where they are dense enough, or else by a table. Some ids may go unused.
+type numbering struct {
+	count    int
+	low      int64
+	integers *table[int64]
+	strings  *table[string]
+}
+
+// keyIndex numbers the distinct combinations of some columns. Each column after the first
+// is paired with the ids so far, and the pairs are numbered in turn.
+type keyIndex struct {
+	columns, pairs []numbering
+	count          int
+}
+
+// partitionsOf gives each row the id of its key, in key order if asked. Only an index
+// that is not in key order can find keys again.
+func partitionsOf(w *workspace, columns []arrow.Array, ordered bool) (ids []int32, index keyIndex, err error) {
+	for _, column := range columns {
+		own, how, err := numberColumn(w, column, ordered)
+		if err != nil {
+			return nil, index, err
+		}
+		if index.columns = append(index.columns, how); ids != nil {
+			if own, how, err = numberKeys(w, paired(w, ids, own, how.count), ordered); err != nil {
+				return nil, index, err
+			}
+			index.pairs = append(index.pairs, how)
+		}
+		ids, index.count = own, how.count
+	}
+	return ids, index, nil
+}
+
+// paired is -1, which no key is, where either id is none.
+func paired(w *workspace, first, second []int32, seconds int) []int64 {
+	pairs := scratch[int64](w, len(first))
+	for i, id := range first {
+		pairs[i] = (int64(id)*int64(seconds) + int64(second[i])) | int64(id|second[i])>>63
+	}
+	return pairs
+}
+
+// numberColumn gives nulls the last id.
+func numberColumn(w *workspace, values arrow.Array, ordered bool) (ids []int32, how numbering, err error) {
+	if hashedAsBytes(values) {
+		if ids, how.strings, err = dictionary(w, values.Len(), byteStrings(values), ordered); err == nil {
+			how.count = len(how.strings.keys)
+		}
+	} else if keys, keysErr := plainKeys(w, values, ordered); keysErr != nil {
+		err = keysErr
+	} else {
+		ids, how, err = numberKeys(w, keys, ordered)
+	}
+	if validity := vector.Validity(values); err == nil && validity.Bytes != nil {
+		for i := range ids {
+			if !validity.Get(i) {
+				ids[i] = int32(how.count)
+			}
+		}
+	}
+	how.count++
+	return ids, how, err
+}
+
+func numberKeys(w *workspace, keys []int64, ordered bool) (ids []int32, how numbering, err error) {
+	low, high, err := bounds(w, keys)
+	if err != nil {
+		return nil, how, err
+	}
+	if spread := uint64(high - low); spread >= uint64(len(keys)) {
+		if ids, how.integers, err = dictionary(w, len(keys), integers(keys), ordered); err == nil {
+			how.count = len(how.integers.keys)
+		}
+		return ids, how, err
+	}
+	ids = scratch[int32](w, len(keys))
+	return ids, numbering{count: int(high-low) + 1, low: low}, w.blocks(len(keys), func(from, to int) {
+		for i := from; i < to; i++ {
+			ids[i] = int32(keys[i] - low)
+		}
+	})
+}
+
+// find returns the id of each of so many keys, or none for one that is unknown or has a null.
+func (index keyIndex) find(w *workspace, columns []arrow.Array, rows int) ([]int32, error) {
+	ids := scratch[int32](w, rows)
+	for i, column := range columns {
+		own, err := index.columns[i].findValues(w, column)
+		if err == nil && i > 0 {
+			pairs := index.pairs[i-1]
+			own, err = pairs.findKeys(w, paired(w, ids, own, index.columns[i].count), pairs.count)
+		}
+		if err != nil {
+			return nil, err
+		}
+		ids = own
+	}
+	return ids, nil
+}
+
+func (how numbering) findValues(w *workspace, values arrow.Array) (ids []int32, err error) {
+	if how.strings != nil {
+		ids, err = findIn(w, how.strings, byteStrings(values), values.Len())
+	} else if keys, keysErr := plainKeys(w, values, false); keysErr != nil {
+		err = keysErr
+	} else {
+		ids, err = how.findKeys(w, keys, how.count-1)
+	}
+	noneWhereNull(ids, values)
+	return ids, err
+}
+
+func (how numbering) findKeys(w *workspace, keys []int64, count int) ([]int32, error) {
+	if how.integers != nil {
+		return findIn(w, how.integers, integers(keys), len(keys))
+	}
+	ids := scratch[int32](w, len(keys))
+	for i, key := range keys {
+		if ids[i] = vector.None; uint64(key-how.low) < uint64(count) {
+			ids[i] = int32(key - how.low)
+		}
+	}
+	return ids, nil
+}
+
+func findIn[K int64 | string](w *workspace, known *table[K], source keySource[K], rows int) ([]int32, error) {
+	ids := scratch[int32](w, rows)
+	err := w.blocks(rows, func(from, to int) { _ = known.numberRows(w.ctx, source, from, ids[from:to], false) })
+	if err != nil {
+		return nil, err
+	}
+	return ids, w.ctx.Err()
+}
+
+func noneWhereNull(ids []int32, values arrow.Array) {
+	if validity := vector.Validity(values); validity.Bytes != nil {
+		for i := range ids {
+			if !validity.Get(i) {
+				ids[i] = vector.None
+			}
+		}
+	}
+}

@@ -1,0 +1,198 @@
+package kernels
+
+import (
+	"context"
+	"sort"
+
+	"github.com/apache/arrow-go/v18/arrow"
+
+	"fletching/compute"
+	"fletching/feature"
+	"fletching/internal/batches"
+	"fletching/internal/vector"
+	"fletching/planner"
+)
+
+// probes answers all its rows at once, in the history's order, so that frames slide instead of being summed anew.
+func probes(step *planner.Step, input feature.Stream, env compute.Env) feature.Stream {
+	spec := step.Computes[0].Among
+	var looked []*feature.Column
+	for _, c := range step.Computes {
+		if c.Op.(feature.Probe).Statistic.TakesValue() {
+			looked = append(looked, c.Args[0])
+		}
+	}
+	return withHistory(step, spec, looked, env, func(h *history) feature.Stream {
+		return compute.Hold(input, env, func(whole arrow.RecordBatch) feature.Stream {
+			return func(ctx context.Context, emit func(arrow.RecordBatch) error) error {
+				w := newWorkspace(ctx, env)
+				defer w.Release()
+				values, rows := compute.ValuesOf(step.Input.Output, whole), int(whole.NumRows())
+				p, err := h.locate(w, spec, values, rows)
+				if err != nil {
+					return err
+				}
+				for _, c := range step.Computes {
+					if values[c.ID], err = p.compute(w, c); err != nil {
+						return feature.Blame(c.Origin.Feature, err)
+					}
+				}
+				return batches.Slices(own(w, values.Batch(step.Output, rows)), feature.BatchRows)(ctx, emit)
+			}
+		})
+	})
+}
+
+// probing is the probing rows, sorted by partition and time.
+type probing struct {
+	*history
+	values compute.Values
+	// rows has the row of each probe, and places the probe of each row; both are nil for a single row.
+	rows, places []int32
+	// Each probe sees the positions from its floor up to its end.
+	floors, ends []int32
+	knownBy      []int64
+	// framed remembers the starts of frames that several columns share.
+	framed map[framing][]int32
+}
+
+type framing struct {
+	rows  int64
+	after string
+}
+
+func (h *history) locate(w *workspace, spec *feature.History, values compute.Values, n int) (*probing, error) {
+	ids, err := h.index.find(w, values.Of(spec.ProbeKeys), n)
+	if err != nil {
+		return nil, err
+	}
+	times := scratch[int64](w, n)
+	if spec.Until != nil {
+		noneWhereNull(ids, values[spec.Until.ID])
+		if times, err = plainKeys(w, values[spec.Until.ID], true); err != nil {
+			return nil, err
+		}
+	}
+	p := &probing{history: h, values: values, floors: scratch[int32](w, n), ends: scratch[int32](w, n), framed: map[framing][]int32{}}
+	if n > 1 {
+		if err := p.sort(w, ids, times); err != nil {
+			return nil, err
+		}
+	}
+	ids, times = inOrder(w, ids, p.rows), inOrder(w, times, p.rows)
+	if spec.KnownBy != nil {
+		p.knownBy = inOrder(w, vector.View[int64](values[spec.KnownBy.ID]), p.rows)
+	}
+	return p, w.blocks(n, func(from, to int) {
+		for i := from; i < to; i++ {
+			if ids[i] != vector.None {
+				p.floors[i], p.ends[i] = h.seen(spec, ids[i], times[i])
+			}
+		}
+	})
+}
+
+// seen returns the positions of a partition that a time sees; looking forward, just the first.
+func (h *history) seen(spec *feature.History, partition int32, time int64) (floor, end int32) {
+	floor, end = h.starts[partition], h.timed[partition]
+	if spec.Time == nil {
+		return floor, end
+	}
+	split := floor + h.countUpTo(floor, end, time, spec.Strict == spec.Forward)
+	if spec.Forward {
+		return split, min(split+1, end)
+	}
+	return floor, split
+}
+
+// countUpTo counts the times of a sorted range that are before one, or also those equal to it.
+func (h *history) countUpTo(from, to int32, time int64, inclusive bool) int32 {
+	keys := h.keys[from:to]
+	return int32(sort.Search(len(keys), func(i int) bool { return keys[i] > time || keys[i] == time && !inclusive }))
+}
+
+func (p *probing) sort(w *workspace, ids []int32, times []int64) error {
+	n := len(ids)
+	keys := scratch[int64](w, n)
+	for row, id := range ids {
+		keys[row] = int64(id)
+	}
+	p.rows, p.places = sequence(w, n), scratch[int32](w, n)
+	if err := sortRuns(w, keys, p.rows, []int32{0, int32(n)}); err != nil {
+		return err
+	}
+	var runs []int32
+	for i, key := range keys {
+		if i == 0 || key != keys[i-1] {
+			runs = append(runs, int32(i))
+		}
+	}
+	if err := sortRuns(w, inOrder(w, times, p.rows), p.rows, append(runs, int32(n))); err != nil {
+		return err
+	}
+	return invert(w, p.places, p.rows)
+}
+
+// inOrder returns values by probe, given them by row.
+func inOrder[T any](w *workspace, values []T, rows []int32) []T {
+	if rows == nil {
+		return values
+	}
+	sorted := scratch[T](w, len(rows))
+	vector.Gather(sorted, values, rows)
+	return sorted
+}
+
+func (p *probing) compute(w *workspace, c *feature.Column) (arrow.Array, error) {
+	op := c.Op.(feature.Probe)
+	var value *series
+	if op.Statistic.TakesValue() {
+		value = p.columns[c.Args[0].ID]
+	}
+	var frame framing
+	switch {
+	case op.Statistic.Kind == feature.Shift:
+		frame.rows = op.Statistic.N + 1
+	case op.Frame.Extent == feature.LastRows:
+		frame.rows = op.Frame.N
+	case op.Frame.Extent == feature.Since:
+		frame.after = c.Args[len(c.Args)-1].ID
+	}
+	starts, err := p.startsOf(w, frame)
+	if err != nil {
+		return nil, err
+	}
+	var result arrow.Array
+	if p.known != nil {
+		result, err = p.amongKnown(w, op.Statistic, value, starts, frame.rows, c.Type)
+	} else {
+		result, err = aggregate(w, op.Statistic, value, listed(starts, p.ends), c.Type)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return w.take(result, p.places)
+}
+
+func (p *probing) startsOf(w *workspace, frame framing) ([]int32, error) {
+	if frame.after == "" && (frame.rows == 0 || p.known != nil) {
+		return p.floors, nil
+	}
+	if starts := p.framed[frame]; starts != nil {
+		return starts, nil
+	}
+	starts := scratch[int32](w, len(p.ends))
+	p.framed[frame] = starts
+	if frame.after == "" {
+		for i, end := range p.ends {
+			starts[i] = int32(max(int64(p.floors[i]), int64(end)-frame.rows))
+		}
+		return starts, nil
+	}
+	after := inOrder(w, vector.View[int64](p.values[frame.after]), p.rows)
+	return starts, w.blocks(len(starts), func(from, to int) {
+		for i := from; i < to; i++ {
+			starts[i] = p.floors[i] + p.countUpTo(p.floors[i], p.ends[i], after[i], true)
+		}
+	})
+}

@@ -1,0 +1,87 @@
+package feature
+
+import "github.com/apache/arrow-go/v18/arrow"
+
+// Side is one side of a match between two sets of rows.
+type Side struct {
+	Rows *Rows
+	Keys []Named
+	// Time has no Column on a side without times.
+	Time Named
+}
+
+func anyNull(columns []*Column) *Column {
+	found := Constant(false, Bool)
+	for _, c := range columns {
+		found = Or(found, IsNull(c))
+	}
+	return found
+}
+
+// matchKeys gives each pair of keys one type that can be hashed.
+func matchKeys(left, right Side) (leftKeys, rightKeys []*Column, err error) {
+	for i, key := range left.Keys {
+		a, b := Alike(NaNToNull(key.Column), NaNToNull(right.Keys[i].Column))
+		if firstFailed(a, b) != nil && firstFailed(key.Column, right.Keys[i].Column) == nil {
+			return nil, nil, Errorf(Invalid, "key %q of %s is %s, but key %q of %s is %s; give both one type with the sources' types",
+				key.Name, left.Rows, TypeName(key.Column.Type), right.Keys[i].Name, right.Rows, TypeName(right.Keys[i].Column.Type))
+		}
+		if isWhole(a.Type) || hasTicks(a.Type) || a.Type.ID() == arrow.BOOL {
+			a, b = ToInt(a), ToInt(b)
+		}
+		a, b = left.Rows.Repeat(asKey(a)), right.Rows.Repeat(asKey(b))
+		if failed := firstFailed(a, b); failed != nil {
+			return nil, nil, failed.Err
+		}
+		leftKeys, rightKeys = append(leftKeys, a), append(rightKeys, b)
+	}
+	return leftKeys, rightKeys, nil
+}
+
+func isTime(t arrow.DataType) bool { return t.ID() == arrow.TIMESTAMP || t.ID() == arrow.DATE32 }
+
+// Zoned reports whether t is a timestamp with a time zone.
+func Zoned(t arrow.DataType) bool {
+	stamp, ok := t.(*arrow.TimestampType)
+	return ok && stamp.TimeZone != ""
+}
+
+// matchTimes returns two times as comparable numbers. The first is put in the units of
+// the second, rounded up or down, so that the second's rows are ordered the same for all who look.
+func matchTimes(from, into Named, up bool) (probe, source *Column, err error) {
+	a, b := from.Column, into.Column
+	switch {
+	case IsNumber(a.Type) && IsNumber(b.Type):
+		probe, source = numbers(NaNToNull(a), NaNToNull(b))
+	case !isTime(a.Type) && a.Type.ID() != arrow.NULL || !isTime(b.Type) && b.Type.ID() != arrow.NULL:
+		return nil, nil, Errorf(Invalid, "the times %q (%s) and %q (%s) must both be timestamps or both be numbers; set the sources' types",
+			from.Name, TypeName(a.Type), into.Name, TypeName(b.Type))
+	case isTime(a.Type) && isTime(b.Type) && Zoned(a.Type) != Zoned(b.Type):
+		zoned, plain := from, into
+		if Zoned(b.Type) {
+			zoned, plain = into, from
+		}
+		return nil, nil, Errorf(Invalid, "%q has a time zone and %q has none; declare the timezone of %s, as in timezone: UTC, or give its times a zone",
+			zoned.Name, plain.Name, plain.Column.Rows)
+	default:
+		clock := ClockOf(b)
+		probe, source = ClockOf(a).ticksOf(clock, up), ToInt(clock.Time)
+	}
+	if failed := firstFailed(probe, source); failed != nil {
+		return nil, nil, failed.Err
+	}
+	return probe, source, nil
+}
+
+// ticksOf returns the clock's times in another's ticks.
+func (k Clock) ticksOf(other Clock, up bool) *Column {
+	ticks := ToInt(k.Time)
+	switch ratio := k.perSecond / other.perSecond; {
+	case ratio == 0:
+		return Multiply(ticks, Int(other.perSecond/k.perSecond))
+	case up && ratio > 1:
+		return FloorDivide(Add(ticks, Int(ratio-1)), ratio)
+	default:
+		return FloorDivide(ticks, ratio)
+	}
+}

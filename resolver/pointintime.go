@@ -1,0 +1,270 @@
+package resolver
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"time"
+
+	"fletching/feature"
+)
+
+// The options that say how a feature is looked up at a point in time.
+const (
+	partitionBy = "partition_by"
+	orderBy     = "order_by"
+	whereOption = "where"
+	tolerance   = "tolerance"
+)
+
+// lookupOptions are taken by every feature that is looked up, whatever its group declares.
+var lookupOptions = &group{Group: &feature.Group{Name: SourceGroup, Options: []feature.Option{
+	{Name: partitionBy, Kind: feature.FeatureList, FromSource: true, Description: "With at: the keys that a row is matched on"},
+	{Name: orderBy, Kind: feature.FeatureName, FromSource: true, Aliases: []string{"reference_time"}, Description: "With at: the time, if the source declares none"},
+	{Name: tolerance, Kind: feature.AnyValue, Description: "With at: the age beyond which a value is null",
+		Refine: func(value any) (any, error) { return feature.ParseTolerance(value) }},
+	{Name: whereOption, Kind: feature.SQLCondition, Description: "With at: only rows that pass can be the latest"},
+}}}
+
+// lookup is how a node's history is matched with the rows of the at table.
+type lookup struct {
+	keys      []*node
+	time      *node
+	where     *node
+	tolerance feature.Tolerance
+}
+
+func (l *lookup) nodes() []*node {
+	if l == nil {
+		return nil
+	}
+	return slices.DeleteFunc(append([]*node{l.time, l.where}, l.keys...), func(n *node) bool { return n == nil })
+}
+
+// openAt finds the table that the request looks from. Its relation is one of its own, so
+// that the same source can also serve as history.
+func (s *session) openAt(sc scope) error {
+	at := s.request.At
+	switch {
+	case len(s.request.Links) > 0:
+		return feature.Errorf(feature.Invalid, `give either at or links; to look into linked sources, put the link in a request under "with"`)
+	case at.Source == "" && s.snapshot.Batch == nil:
+		return feature.Errorf(feature.Invalid, "at needs a source, the table of keys and times; only a live call can leave it out")
+	case at.Source == "" || at.Source == feature.RequestSource && s.snapshot.Batch != nil:
+		s.at = &relation{Source: *s.snapshot.Batch}
+	default:
+		sc.history = true
+		named, err := s.source(at.Source, sc)
+		if err != nil {
+			return err
+		}
+		named.onlyAtTable = named.Time == ""
+		s.at = new(*named)
+		s.at.columns = maps.Clone(named.columns)
+		if cmp.Or(at.TimeColumn, named.Time) == "" {
+			return feature.Errorf(feature.Invalid, "at needs a time_column, the time of each row of %q", at.Source)
+		}
+	}
+	s.at.Name, s.at.Handle, s.at.Format = feature.RequestSource, "", feature.RequestSource
+	s.at.Keys, s.at.Time, s.at.Timezone = at.On, cmp.Or(at.TimeColumn, s.at.Time), cmp.Or(at.Timezone, s.at.Timezone)
+	s.at.Created, s.at.RowID = "", nil
+	if err := s.at.open(s.ctx); err != nil {
+		return err
+	}
+	for _, name := range s.at.lead() {
+		if !s.at.index[name] {
+			return s.errAtLacks(name)
+		}
+	}
+	return nil
+}
+
+func (s *session) errAtLacks(name string) error {
+	table := "the at table"
+	if s.request.At.Source == "" {
+		table = "the batch"
+	}
+	fault := feature.Errorf(feature.Invalid, "%s lacks the column %q; it has %s", table, name, feature.List(s.at.names))
+	fault.Suggestions = feature.Similar(name, s.at.names)
+	return fault
+}
+
+// atColumns returns the columns of the at table, with which the result starts.
+func (s *session) atColumns() []*node {
+	if s.at == nil {
+		return nil
+	}
+	nodes := make([]*node, len(s.at.names))
+	for i, name := range s.at.names {
+		nodes[i] = &node{name: name, as: name, relation: s.at, column: name}
+	}
+	return nodes
+}
+
+// inAtTable reports whether an unqualified name means a column of the at table: its keys
+// and time do, and so does a column that no source has.
+func (s *session) inAtTable(name string, sc scope) bool {
+	if s.at == nil || sc.history || sc.chosen && sc.onlyHome || !s.at.has(s.ctx, name) {
+		return false
+	}
+	return slices.Contains(s.at.lead(), name) || len(s.among(scope{}, func(r *relation) bool { return r.has(s.ctx, name) })) == 0
+}
+
+// looksBack reports whether a node is where history meets the at table's rows.
+func (s *session) looksBack(n *node, sc scope) bool {
+	if s.at == nil || sc.history || n.lookup != nil {
+		return false
+	}
+	return n.column != "" && n.relation != s.at || n.candidate != nil && n.group.Timing != feature.OnResult
+}
+
+// matchLookup settles the keys and the time on which a node is looked up.
+func (s *session) matchLookup(n *node, sc scope) (err error) {
+	if n.relation == nil || n.relation == s.at {
+		return feature.Errorf(feature.Invalid, "it needs a source's history, and never runs across the rows of the at table; qualify its input, as in source.column")
+	}
+	c := &candidate{group: lookupOptions}
+	if n.column == "" {
+		// An operation has taken its keys, and its condition, for itself.
+		sc.settings, c.spelled = maps.Clone(sc.settings), feature.Options{partitionBy: []any{}}
+		delete(sc.settings, partitionBy)
+		delete(sc.settings, whereOption)
+	}
+	if err := cmp.Or(s.fill(c, sc.settings), s.complete(c, n.relation)); err != nil {
+		return err
+	}
+	if n.column == "" {
+		delete(c.options, whereOption)
+		c.used = slices.DeleteFunc(c.used, func(used *setting) bool { return used != nil && used.name == whereOption })
+	}
+	if n.relation.Time != "" {
+		c.options[orderBy] = n.relation.Time
+	}
+	n.used, sc.history = append(n.used, c.used...), true
+	references, err := s.matchReferences(c, n, sc)
+	if err != nil {
+		return err
+	}
+	first := func(option string) *node { return append(references[option], nil)[0] }
+	n.lookup = &lookup{keys: references[partitionBy], time: first(orderBy), where: first(whereOption), tolerance: c.options[tolerance]}
+	if n.column == "" {
+		n.lookup.keys = n.references[partitionBy]
+	}
+	for _, key := range n.lookup.keys {
+		if !s.at.index[key.plainName()] {
+			return s.errAtLacks(key.plainName())
+		}
+	}
+	return nil
+}
+
+// atDefault returns what a source gives for partition_by or order_by at a point in time.
+// Its time outranks the request's default, which may be meant for another source.
+func (s *session) atDefault(c *candidate, option *feature.Option, from *relation) (value any, applies bool, err error) {
+	switch shared := slices.Contains(c.shared, option.Name); {
+	case option.Name == orderBy && from.Time != "" && (shared || !c.options.Has(orderBy)):
+		return from.Time, true, nil
+	case option.Name == orderBy && shared && !option.Required && !from.has(s.ctx, c.options.Text(orderBy)):
+		return nil, len(s.among(scope{}, func(r *relation) bool { return r.has(s.ctx, c.options.Text(orderBy)) })) > 0, nil
+	case option.Name != partitionBy || c.options.Has(partitionBy):
+		return nil, false, nil
+	case len(from.Keys) > 0:
+		return plain(from.Keys), true, nil
+	}
+	keys := slices.DeleteFunc(append([]string{}, s.at.Keys...), func(key string) bool { return !from.has(s.ctx, key) })
+	if len(keys) == 0 && len(s.at.Keys) > 0 && from.Time == "" {
+		return nil, false, feature.Errorf(feature.Invalid, `source %q has none of the keys %s; give partition_by, or "partition_by": [] if all its rows count for every key`,
+			from.label(), feature.List(s.at.Keys))
+	}
+	return plain(keys), true, nil
+}
+
+// lookBack turns a node's columns on its history into their values at each row of the at table.
+func (s *session) lookBack(n *node, parts []feature.Named) ([]feature.Named, error) {
+	timeline, time, err := s.timeline(n)
+	if err != nil {
+		return nil, err
+	}
+	limit := n.lookup.tolerance
+	if ttl := n.relation.TTL; limit == nil || ttl != nil && shorter(ttl, limit) {
+		limit = ttl
+	}
+	looked := slices.Clone(parts)
+	for i, part := range parts {
+		c := part.Column
+		beneath, replayed := []*feature.Column{c}, n.column == "" && aggregates(c, n.group.Timing)
+		if replayed {
+			beneath = c.Inputs()
+		} else if n.column == "" && n.group.Timing == feature.UpToTime && c.Rows.ID == n.relation.rows.ID {
+			return nil, feature.Errorf(feature.Invalid, "at a point in time it takes one column; pick one with ~")
+		}
+		if err := checkNoLeak(beneath, c, n.relation.rows, time); err != nil {
+			return nil, err
+		}
+		if replayed {
+			c = timeline.Replay(c)
+		} else {
+			c = timeline.Fresh(timeline.Recall(c), limit)
+		}
+		if c.Err != nil {
+			return nil, c.Err
+		}
+		stamp(c, feature.Origin{Feature: n.name, Group: n.groupName(), Engines: n.engines})
+		looked[i].Column = c
+	}
+	n.reduces = false
+	return looked, nil
+}
+
+func shorter(a, b feature.Tolerance) bool {
+	spanA, okA := a.(time.Duration)
+	spanB, okB := b.(time.Duration)
+	return okA && okB && spanA < spanB
+}
+
+// aggregates reports whether a column is an aggregate to take up to each time, rather than a value at the latest row.
+func aggregates(c *feature.Column, timing feature.Timing) bool {
+	switch op := c.Op.(type) {
+	case feature.Aggregate:
+		return true
+	case feature.Window:
+		return timing == feature.UpToTime || op.Statistic.Kind == feature.First || op.Statistic.Kind == feature.Last && op.Frame.Extent == feature.Whole
+	}
+	return false
+}
+
+func (s *session) timeline(n *node) (_ *feature.Timeline, time *feature.Column, err error) {
+	from := n.relation
+	lists, _, err := s.buildAll(n.lookup.nodes(), from.rows, false)
+	if err != nil {
+		return nil, nil, err
+	}
+	built := map[*node]feature.Named{}
+	for i, part := range n.lookup.nodes() {
+		built[part] = lists[i][0]
+	}
+	probe, history := feature.Side{Rows: s.at.rows}, feature.Side{Rows: from.rows}
+	for _, key := range n.lookup.keys {
+		history.Keys, probe.Keys = append(history.Keys, built[key]), append(probe.Keys, s.at.named(key.plainName()))
+	}
+	if n.lookup.time != nil {
+		time, history.Time = built[n.lookup.time].Column, from.zoned(built[n.lookup.time])
+		if probe.Time = s.at.zoned(s.at.named(s.at.Time)); s.at.Time == "" {
+			probe.Time = feature.Named{Name: "now", Column: feature.Now(s.at.rows, feature.Zoned(history.Time.Column.Type))}
+		}
+	}
+	versions := feature.Versions{Created: from.zoned(from.named(from.Created))}
+	for _, name := range from.RowID {
+		versions.RowID = append(versions.RowID, feature.NaNToNull(from.columns[name]))
+	}
+	strict := s.request.At.AllowExactMatches != nil && !*s.request.At.AllowExactMatches
+	timeline := feature.NewTimeline("at", probe, history, versions, strict)
+	if n.lookup.where != nil {
+		condition := built[n.lookup.where].Column
+		if err := cmp.Or(checkCondition(whereOption, condition), checkNoLeak([]*feature.Column{condition}, nil, from.rows, time)); err != nil {
+			return nil, nil, err
+		}
+		timeline = timeline.Where(condition)
+	}
+	return timeline, time, checkNoLeak(feature.Columns(append(history.Keys, history.Time)), nil, from.rows, time)
+}
