@@ -15,8 +15,7 @@ import (
 func call(step *planner.Step, input feature.Stream, env Env) feature.Stream {
 	c := step.Computes[0]
 	op := c.Op.(feature.Opaque)
-	extend := func(ctx context.Context, batch arrow.RecordBatch) (arrow.RecordBatch, error) {
-		values, rows := ValuesOf(step.Input.Output, batch), int(batch.NumRows())
+	extend := func(ctx context.Context, values Values, rows int) (arrow.RecordBatch, error) {
 		var result arrow.Array
 		err := parallel.Safely(func() (err error) {
 			result, err = op.Run(ctx, env.Allocator, values.Of(c.Args))
@@ -34,11 +33,13 @@ func call(step *planner.Step, input feature.Stream, env Env) feature.Stream {
 		return values.Batch(step.Output, rows), nil
 	}
 	if op.RowWise {
-		return parallel.Map(input, env.Workers, extend)
+		return parallel.Map(input, env.Workers, func(ctx context.Context, batch arrow.RecordBatch) (arrow.RecordBatch, error) {
+			return extend(ctx, ValuesOf(step.Input.Output, batch), int(batch.NumRows()))
+		})
 	}
-	return Hold(input, env, func(whole arrow.RecordBatch) feature.Stream {
+	return Hold(step.Input, input, env, func(held *Held) feature.Stream {
 		return func(ctx context.Context, emit func(arrow.RecordBatch) error) error {
-			result, err := extend(ctx, whole)
+			result, err := extend(ctx, held.Values, held.Rows)
 			if err != nil {
 				return err
 			}

@@ -3,6 +3,7 @@ package compute
 import (
 	"context"
 	"errors"
+	"maps"
 	"math"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -10,7 +11,7 @@ import (
 
 	"fletching/feature"
 	"fletching/internal/batches"
-	"fletching/internal/parallel"
+	"fletching/internal/vector"
 	"fletching/planner"
 )
 
@@ -25,30 +26,43 @@ type tooBig struct{ step *planner.Step }
 
 func (*tooBig) Error() string { return "more rows than the step can hold" }
 
-// Hold gathers all of the input into one batch and streams what then makes of it. No rows give no rows.
-func Hold(input feature.Stream, env Env, then func(whole arrow.RecordBatch) feature.Stream) feature.Stream {
-	return func(ctx context.Context, emit func(arrow.RecordBatch) error) error {
-		whole, err := gather(ctx, input, env)
-		if err != nil || whole == nil {
-			return err
-		}
-		defer whole.Release()
-		return then(whole)(ctx, emit)
+// Held is all the rows of a step's input or side, each column in one piece.
+type Held struct {
+	// Values may be added to. Release frees only the arrays that were gathered.
+	Values Values
+	Rows   int
+	owned  Values
+}
+
+// Drop frees a column early, so that its memory serves the rest of the step.
+func (h *Held) Drop(id string) {
+	if values := h.owned[id]; values != nil {
+		values.Release()
+		delete(h.owned, id)
+		delete(h.Values, id)
 	}
 }
 
-// HoldSide returns all of a step's side as one batch, which the caller releases.
-func HoldSide(ctx context.Context, step *planner.Step, env Env) (arrow.RecordBatch, error) {
-	whole, err := gather(ctx, env.Side, env)
-	if err != nil || whole != nil {
-		return whole, err
+// Release frees the columns.
+func (h *Held) Release() {
+	for id := range h.owned {
+		h.Drop(id)
 	}
-	empty := make([]arrow.Array, len(step.Side.Output))
-	defer batches.Release(empty)
-	for i, c := range step.Side.Output {
-		empty[i] = array.MakeArrayOfNull(env.Allocator, c.Type, 0)
+}
+
+// Hold gathers the output of a step, and streams what then makes of it. No rows give no rows.
+func Hold(from *planner.Step, input feature.Stream, env Env, then func(*Held) feature.Stream) feature.Stream {
+	return func(ctx context.Context, emit func(arrow.RecordBatch) error) error {
+		held, err := Gather(ctx, from.Output, from.Rows.Count, input, env)
+		if err != nil {
+			return err
+		}
+		defer held.Release()
+		if held.Rows == 0 {
+			return nil
+		}
+		return then(held)(ctx, emit)
 	}
-	return batches.New(empty, 0), nil
 }
 
 // orSpill starts a step over on env.Spill if what it holds outgrows its memory. It has emitted nothing by then.
@@ -66,49 +80,37 @@ func orSpill(output feature.Stream, env Env) feature.Stream {
 	}
 }
 
-func gather(ctx context.Context, input feature.Stream, env Env) (arrow.RecordBatch, error) {
-	var chunks [][]arrow.Array
-	defer func() {
-		for _, column := range chunks {
-			batches.Release(column)
-		}
-	}()
-	var rows int
+// Gather reads a stream of some columns, which is expected to have at most so many rows. The caller releases the result.
+func Gather(ctx context.Context, columns []*feature.Column, expected int64, input feature.Stream, env Env) (*Held, error) {
+	collectors, addressed := make([]*vector.Collector, len(columns)), make([]int64, len(columns))
+	defer batches.Release(collectors)
+	for i, c := range columns {
+		collectors[i] = vector.NewCollector(env.Allocator, c.Type, int(min(expected, math.MaxInt32)))
+	}
+	held := &Held{owned: make(Values, len(columns))}
 	var total int64
-	var sizes []int64
 	err := input(ctx, func(batch arrow.RecordBatch) error {
-		if chunks == nil {
-			chunks, sizes = make([][]arrow.Array, batch.NumCols()), make([]int64, batch.NumCols())
-		}
-		rows += int(batch.NumRows())
+		held.Rows += int(batch.NumRows())
 		for i, values := range batch.Columns() {
-			values.Retain()
-			chunks[i] = append(chunks[i], values)
-			size, addressed := sizeOf(values)
-			total, sizes[i] = total+size, sizes[i]+addressed
-			if sizes[i] > maxColumnBytes || total > env.Memory/2+holdSlack || rows > math.MaxInt32 {
+			size, behindOffsets := sizeOf(values)
+			total, addressed[i] = total+size, addressed[i]+behindOffsets
+			if addressed[i] > maxColumnBytes || total > env.Memory/2+holdSlack || held.Rows > math.MaxInt32 {
 				return &tooBig{env.step}
 			}
+			collectors[i].Append(values)
 		}
 		return nil
 	})
-	if err != nil || rows == 0 {
-		return nil, err
-	}
-	columns := make([]arrow.Array, len(chunks))
-	defer batches.Release(columns)
-	err = parallel.For(ctx, env.Workers, len(chunks), func(i int) (err error) {
-		if len(chunks[i]) == 1 {
-			columns[i], chunks[i] = chunks[i][0], nil
-			return nil
+	for i := 0; i < len(columns) && err == nil; i++ {
+		if held.owned[columns[i].ID] == nil {
+			held.owned[columns[i].ID], err = collectors[i].Finish()
 		}
-		columns[i], err = array.Concatenate(chunks[i], env.Allocator)
-		return err
-	})
-	if err != nil {
+	}
+	if held.Values = maps.Clone(held.owned); err != nil {
+		held.Release()
 		return nil, err
 	}
-	return batches.New(columns, rows), nil
+	return held, nil
 }
 
 // sizeOf returns the bytes of an array's own rows, and how many of them lie behind offsets.

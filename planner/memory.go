@@ -67,7 +67,7 @@ func reserveMemory(d *draft) error {
 type widths map[string]int64
 
 func (w widths) held(step *Step) int64 {
-	// The input is held in batches and again in one piece.
+	// The input is held in row order, and again in a layout's.
 	bytes := 2*w.total(step.Input.Output) + layoutBytes*int64(max(len(step.Layouts), 1))
 	for _, c := range step.Computes {
 		bytes += w.of(c)

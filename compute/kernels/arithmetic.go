@@ -94,31 +94,31 @@ func quotient(w *workspace, args []arrow.Array, rows int) (arrow.Array, error) {
 	return result.as(feature.Int64), nil
 }
 
-// floorDivision multiplies by the divisor's reciprocal, which is several times faster than dividing.
-func floorDivision(divisor int64, remainder bool) rowwise {
-	n := uint64(divisor)
-	reciprocal := math.MaxUint64 / n
-	divide := func(x int64) int64 {
-		// For negative x, floor(x/n) is the complement of the complement's quotient.
-		sign := x >> 63
-		magnitude := uint64(x ^ sign)
-		estimate, _ := bits.Mul64(magnitude, reciprocal)
-		_, exact := bits.Sub64(magnitude-estimate*n, n, 0)
-		return int64(estimate+1-exact) ^ sign
+// floorDivide multiplies by the divisor's reciprocal, which is several times faster than dividing.
+func floorDivide(x int64, divisor, reciprocal uint64) int64 {
+	// For negative x, floor(x/n) is the complement of the complement's quotient.
+	magnitude := uint64(x ^ x>>63)
+	estimate, _ := bits.Mul64(magnitude, reciprocal)
+	return (int64(estimate) + 1 + int64(magnitude-estimate*divisor-divisor)>>63) ^ x>>63
+}
+
+func floorDivideAll(out, in []int64, divisor uint64, remainder bool) {
+	out, reciprocal := out[:len(in)], math.MaxUint64/divisor
+	if remainder {
+		for i, x := range in {
+			out[i] = x - floorDivide(x, divisor, reciprocal)*int64(divisor)
+		}
+		return
 	}
+	for i, x := range in {
+		out[i] = floorDivide(x, divisor, reciprocal)
+	}
+}
+
+func floorDivision(divisor int64, remainder bool) rowwise {
 	return func(w *workspace, args []arrow.Array, rows int) (arrow.Array, error) {
 		result := newOutput[int64](w, rows).nullWhere(args...)
-		in := vector.View[int64](args[0])
-		out := result.values[:len(in)]
-		if remainder {
-			for i, x := range in {
-				out[i] = x - divide(x)*divisor
-			}
-		} else {
-			for i, x := range in {
-				out[i] = divide(x)
-			}
-		}
+		floorDivideAll(result.values, vector.View[int64](args[0]), uint64(divisor), remainder)
 		return result.as(feature.Int64), nil
 	}
 }
@@ -126,22 +126,22 @@ func floorDivision(divisor int64, remainder bool) rowwise {
 func bin(n int64) rowwise {
 	return func(w *workspace, args []arrow.Array, rows int) (arrow.Array, error) {
 		result := newOutput[int64](w, rows).nullWhere(args...)
-		values, low, high := vector.View[float64](args[0]), vector.View[float64](args[1]), vector.View[float64](args[2])
-		spread, width := 0.0, 0.0
-		for i, x := range values {
-			if high[i]-low[i] != spread {
-				spread = high[i] - low[i]
-				width = spread / float64(n)
-			}
-			switch {
-			case !(spread <= math.MaxFloat64):
-				if result.valid.Valid(i) {
-					return nil, feature.ErrInfiniteRange()
-				}
-			case width > 0:
-				result.values[i] = min(int64((x-low[i])/width), n-1)
-			}
+		if !binAll(result.values, vector.View[float64](args[0]), vector.View[float64](args[1]), vector.View[float64](args[2]), n, result.valid) {
+			return nil, feature.ErrInfiniteRange()
 		}
 		return result.as(feature.Int64), nil
 	}
+}
+
+func binAll(out []int64, values, low, high []float64, n int64, valid vector.Bits) (finite bool) {
+	values, low, high = values[:len(out)], low[:len(out)], high[:len(out)]
+	for i := range out {
+		switch width := (high[i] - low[i]) / float64(n); {
+		case width > 0 && width <= math.MaxFloat64:
+			out[i] = min(int64((values[i]-low[i])/width), n-1)
+		case width != 0 && valid.Valid(i):
+			return false
+		}
+	}
+	return true
 }

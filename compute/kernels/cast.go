@@ -77,8 +77,10 @@ func convert[To int64 | float64](w *workspace, values arrow.Array, t arrow.DataT
 
 func widen[From, To number](w *workspace, values arrow.Array) *output[To] {
 	result := newOutput[To](w, values.Len()).nullWhere(values)
-	for i, value := range vector.View[From](values) {
-		result.values[i] = To(value)
+	in := vector.View[From](values)
+	out := result.values[:len(in)]
+	for i, value := range in {
+		out[i] = To(value)
 	}
 	return result
 }

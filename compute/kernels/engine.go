@@ -38,9 +38,9 @@ func (Engine) Run(step *planner.Step, input feature.Stream, env compute.Env) fea
 	case step.Operator == planner.Join:
 		return join(step, input, env)
 	case step.Operator == planner.Window:
-		return compute.Hold(input, env, func(whole arrow.RecordBatch) feature.Stream { return windows(step, whole, env) })
+		return compute.Hold(step.Input, input, env, func(held *compute.Held) feature.Stream { return windows(step, held, env) })
 	case step.HoldsRows():
-		return compute.Hold(input, env, func(whole arrow.RecordBatch) feature.Stream { return reduce(step, whole, env) })
+		return compute.Hold(step.Input, input, env, func(held *compute.Held) feature.Stream { return reduce(step, held, env) })
 	}
 	return totals(step, input, env)
 }

@@ -108,11 +108,11 @@ func (l *layout) frameStarts(frame feature.Frame, since []int64, floor, first in
 	case feature.LastSpan:
 		reach := uint64(frame.N - open)
 		start := search(func(position int) bool { return uint64(keys[first]-keys[position]) <= reach })
-		for i, key := range keys[first:][:len(starts)] {
-			for uint64(key-keys[start]) > reach {
-				start++
-			}
+		// Each turn moves one of the two ends, without a branch that would be guessed wrong half the time.
+		for i, own := 0, keys[first:][:len(starts)]; i < len(own); {
 			starts[i] = int32(start)
+			outside := one(uint64(own[i]-keys[start]) > reach)
+			start, i = start+outside, i+1-outside
 		}
 	case feature.Since:
 		start := search(func(position int) bool { return keys[position] >= since[first]+open })

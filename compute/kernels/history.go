@@ -49,16 +49,22 @@ func withHistory(step *planner.Step, spec *feature.History, values []*feature.Co
 func (h *history) load(step *planner.Step, spec *feature.History, columns []*feature.Column, env compute.Env) (bytes int64, err error) {
 	w := h.memory.child(env.Workers)
 	defer w.Release()
-	whole, err := compute.HoldSide(w.ctx, step, env)
+	held, err := compute.Gather(w.ctx, step.Side.Output, step.Side.Rows.Count, env.Side, env)
 	if err != nil {
 		return 0, err
 	}
-	values := compute.ValuesOf(step.Side.Output, own(w, whole))
-	if err := h.build(feature.Layout{Partition: spec.Keys, Order: spec.Time}, false, values, int(whole.NumRows())); err != nil {
+	values := own(w, held).Values
+	if err := h.build(feature.Layout{Partition: spec.Keys, Order: spec.Time}, false, values, held.Rows); err != nil {
 		return 0, err
 	}
 	if err := h.findTimes(w, spec, values); err != nil {
 		return 0, err
+	}
+	wanted := planner.Positions(columns)
+	for _, c := range spec.Columns() {
+		if _, again := wanted[c.ID]; !again {
+			held.Drop(c.ID)
+		}
 	}
 	for _, c := range columns {
 		if h.columns[c.ID] == nil {
@@ -67,9 +73,10 @@ func (h *history) load(step *planner.Step, spec *feature.History, columns []*fea
 				return 0, err
 			}
 			own(h.memory, arranged).Retain()
+			held.Drop(c.ID)
 			h.columns[c.ID] = newSeries(h.memory, arranged)
 			// Kernels may derive as much again from it.
-			bytes += int64(arranged.Data().SizeInBytes()) + 16*whole.NumRows()
+			bytes += int64(arranged.Data().SizeInBytes()) + 16*int64(held.Rows)
 		}
 	}
 	return bytes + h.bytes() + int64(8*(len(h.known)+len(h.replaced))), nil
@@ -79,13 +86,12 @@ func (h *history) load(step *planner.Step, spec *feature.History, columns []*fea
 func (h *history) findTimes(w *workspace, spec *feature.History, values compute.Values) (err error) {
 	if h.timed = h.starts[1:]; h.nullOrder {
 		h.timed = slices.Clone(h.timed)
-		validity := vector.Validity(values[spec.Time.ID])
-		for row := range h.rows() {
+		for row := range vector.Validity(values[spec.Time.ID]).Zeroes(h.rows()) {
 			partition := int32(0)
 			if h.partitions != nil {
 				partition = h.partitions[row]
 			}
-			h.timed[partition] -= int32(one(!validity.Get(row)))
+			h.timed[partition]--
 		}
 	}
 	if spec.Known == nil {
@@ -115,11 +121,8 @@ func (h *history) ticks(w *workspace, times arrow.Array) ([]int64, error) {
 	if err != nil {
 		return nil, err
 	}
-	ticks, validity := scratch[int64](h.memory, h.rows()), vector.Validity(arranged)
-	for position, tick := range vector.View[int64](arranged) {
-		if ticks[position] = tick; !validity.Valid(position) {
-			ticks[position] = math.MaxInt64
-		}
-	}
+	ticks := scratch[int64](h.memory, h.rows())
+	copy(ticks, vector.View[int64](arranged))
+	setWhereNull(ticks, arranged, math.MaxInt64)
 	return ticks, nil
 }

@@ -46,11 +46,7 @@ func keysOf(w *workspace, values arrow.Array, how keying) ([]int64, error) {
 		}
 		highest = int64(len(adjusted))
 	}
-	for i := range adjusted {
-		if !validity.Get(i) {
-			adjusted[i] = highest + 1
-		}
-	}
+	setWhereNull(adjusted, values, highest+1)
 	return adjusted, nil
 }
 

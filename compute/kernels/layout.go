@@ -5,6 +5,8 @@ import (
 	"sync/atomic"
 
 	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/bitutil"
+	"github.com/apache/arrow-go/v18/arrow/memory"
 
 	"fletching/compute"
 	"fletching/feature"
@@ -21,7 +23,9 @@ type layout struct {
 	// keys has the order's key at each position, and is nil without an order.
 	keys      []int64
 	nullOrder bool
-	index     keyIndex
+	// sorted is set if rows had to move within their partitions.
+	sorted bool
+	index  keyIndex
 
 	memory     *workspace
 	references atomic.Int32
@@ -110,7 +114,7 @@ func (l *layout) sortPartitions(w *workspace) error {
 	cuts := cutRuns(l.starts, 1)
 	err := w.each(len(cuts)-1, func(span int) error {
 		for p := cuts[span]; p < cuts[span+1] && !unsorted.Load(); p++ {
-			if !slices.IsSorted(l.keys[l.starts[p]:l.starts[p+1]]) {
+			if !isSorted(l.keys[l.starts[p]:l.starts[p+1]]) {
 				unsorted.Store(true)
 			}
 		}
@@ -134,6 +138,7 @@ func (l *layout) sortWithin(w *workspace, keys []int64, starts []int32) error {
 	if l.positions == nil {
 		l.positions = scratch[int32](l.memory, len(rows))
 	}
+	l.sorted = true
 	return invert(w, l.positions, rows)
 }
 
@@ -169,9 +174,9 @@ func (l *layout) arrange(w *workspace, values arrow.Array) (arrow.Array, error) 
 	// Scattering beats gathering here: each partition fills its cache lines in turn.
 	arranged := newOutput[uint64](w, values.Len())
 	if validity := vector.Validity(values); validity.Bytes != nil {
-		arranged.allNull()
-		for row, position := range l.positions {
-			vector.Put(arranged.valid.Bytes, int(position), validity.Get(row))
+		memory.Set(arranged.allNull().valid.Bytes, 0xff)
+		for row := range validity.Zeroes(len(l.positions)) {
+			bitutil.ClearBit(arranged.valid.Bytes, int(l.positions[row]))
 		}
 	}
 	err := scatter(w, arranged.values, vector.View[uint64](values), l.positions)

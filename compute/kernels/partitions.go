@@ -61,13 +61,7 @@ func numberColumn(w *workspace, values arrow.Array, ordered bool) (ids []int32, 
 	} else {
 		ids, how, err = numberKeys(w, keys, ordered)
 	}
-	if validity := vector.Validity(values); err == nil && validity.Bytes != nil {
-		for i := range ids {
-			if !validity.Get(i) {
-				ids[i] = int32(how.count)
-			}
-		}
-	}
+	setWhereNull(ids, values, int32(how.count))
 	how.count++
 	return ids, how, err
 }
@@ -116,7 +110,7 @@ func (how numbering) findValues(w *workspace, values arrow.Array) (ids []int32, 
 	} else {
 		ids, err = how.findKeys(w, keys, how.count-1)
 	}
-	noneWhereNull(ids, values)
+	setWhereNull(ids, values, vector.None)
 	return ids, err
 }
 
@@ -142,12 +136,8 @@ func findIn[K int64 | string](w *workspace, known *table[K], source keySource[K]
 	return ids, w.ctx.Err()
 }
 
-func noneWhereNull(ids []int32, values arrow.Array) {
-	if validity := vector.Validity(values); validity.Bytes != nil {
-		for i := range ids {
-			if !validity.Get(i) {
-				ids[i] = vector.None
-			}
-		}
+func setWhereNull[T any](into []T, values arrow.Array, to T) {
+	for i := range vector.Validity(values).Zeroes(len(into)) {
+		into[i] = to
 	}
 }

@@ -23,11 +23,11 @@ func probes(step *planner.Step, input feature.Stream, env compute.Env) feature.S
 		}
 	}
 	return withHistory(step, spec, looked, env, func(h *history) feature.Stream {
-		return compute.Hold(input, env, func(whole arrow.RecordBatch) feature.Stream {
+		return compute.Hold(step.Input, input, env, func(held *compute.Held) feature.Stream {
 			return func(ctx context.Context, emit func(arrow.RecordBatch) error) error {
 				w := newWorkspace(ctx, env)
 				defer w.Release()
-				values, rows := compute.ValuesOf(step.Input.Output, whole), int(whole.NumRows())
+				values, rows := held.Values, held.Rows
 				p, err := h.locate(w, spec, values, rows)
 				if err != nil {
 					return err
@@ -68,7 +68,7 @@ func (h *history) locate(w *workspace, spec *feature.History, values compute.Val
 	}
 	times := scratch[int64](w, n)
 	if spec.Until != nil {
-		noneWhereNull(ids, values[spec.Until.ID])
+		setWhereNull(ids, values[spec.Until.ID], vector.None)
 		if times, err = plainKeys(w, values[spec.Until.ID], true); err != nil {
 			return nil, err
 		}

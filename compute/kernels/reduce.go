@@ -12,12 +12,12 @@ import (
 	"fletching/planner"
 )
 
-func reduce(step *planner.Step, whole arrow.RecordBatch, env compute.Env) feature.Stream {
+func reduce(step *planner.Step, held *compute.Held, env compute.Env) feature.Stream {
 	return func(ctx context.Context, emit func(arrow.RecordBatch) error) error {
 		w := newWorkspace(ctx, env)
 		defer w.Release()
-		values, spec := compute.ValuesOf(step.Input.Output, whole), feature.Layout{Partition: feature.Columns(step.Rows.Keys)}
-		l, err := sharedLayout(w, env.Shared, step.Input.Rows, spec, true, values, int(whole.NumRows()))
+		values, spec := held.Values, feature.Layout{Partition: feature.Columns(step.Rows.Keys)}
+		l, err := sharedLayout(w, env.Shared, step.Input.Rows, spec, true, values, held.Rows)
 		if err != nil {
 			return err
 		}

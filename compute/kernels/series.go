@@ -46,15 +46,16 @@ func (s *series) count(start, end int32) int32 {
 // zeroed returns the values of a fixed-width series as words, with zeroes for its nulls.
 func (s *series) zeroed() []uint64 {
 	words, wide := vector.View[uint64](s), vector.Width(s.DataType())/16
-	if s.seen == nil {
+	if s.validity.Bytes == nil {
 		return words
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.words == nil {
 		s.words = scratch[uint64](s.memory, len(words))
-		for i, word := range words {
-			s.words[i] = word & -uint64(one(s.validity.Get(i>>wide)))
+		copy(s.words, words)
+		for position := range s.validity.Zeroes(s.Len()) {
+			s.words[position<<wide], s.words[position<<wide+wide] = 0, 0
 		}
 	}
 	return s.words

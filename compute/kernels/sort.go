@@ -96,7 +96,7 @@ func sortRuns(w *workspace, keys []int64, rows, starts []int32) error {
 
 // sortLongRun splits a run into buckets on all cores, so that one large partition leaves none idle.
 func sortLongRun(outer *workspace, keys []int64, rows []int32) error {
-	if slices.IsSorted(keys) {
+	if isSorted(keys) {
 		return nil
 	}
 	w := outer.child(outer.workers)
@@ -157,7 +157,7 @@ func (s *sorter) sort(keys []int64, rows []int32) {
 		insertionSort(keys, rows)
 		return
 	}
-	if slices.IsSorted(keys) {
+	if isSorted(keys) {
 		return
 	}
 	low, high := slices.Min(keys), slices.Max(keys)
@@ -190,6 +190,16 @@ func (s *sorter) sort(keys []int64, rows []int32) {
 		}
 	}
 	s.counts = s.counts[:base]
+}
+
+// isSorted inlines its comparison, which slices.IsSorted does not.
+func isSorted(keys []int64) bool {
+	for i := 1; i < len(keys); i++ {
+		if keys[i] < keys[i-1] {
+			return false
+		}
+	}
+	return true
 }
 
 func insertionSort(keys []int64, rows []int32) {

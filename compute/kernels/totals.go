@@ -3,6 +3,7 @@ package kernels
 import (
 	"context"
 	"math"
+	"unsafe"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
@@ -23,6 +24,8 @@ type summary struct {
 	moments moments
 }
 
+var summaryType = &arrow.FixedSizeBinaryType{ByteWidth: int(unsafe.Sizeof(summary{}))}
+
 // totals reduces all rows to one without holding them. Each batch is summarised on its own:
 // by the statistic itself where that picks a value, otherwise by a summary.
 func totals(step *planner.Step, input feature.Stream, env compute.Env) feature.Stream {
@@ -38,19 +41,29 @@ func totals(step *planner.Step, input feature.Stream, env compute.Env) feature.S
 		}
 		return batches.New(parts, 1), nil
 	})
-	return compute.Hold(summarised, env, func(whole arrow.RecordBatch) feature.Stream {
-		return func(ctx context.Context, emit func(arrow.RecordBatch) error) (err error) {
-			w := newWorkspace(ctx, env)
-			defer w.Release()
-			values := compute.Values{}
-			for i, c := range step.Computes {
-				if values[c.ID], err = mergeSummaries(w, c, whole.Column(i)); err != nil {
-					return feature.Blame(c.Origin.Feature, err)
-				}
+	return func(ctx context.Context, emit func(arrow.RecordBatch) error) error {
+		columns := make([]*feature.Column, len(step.Computes))
+		for i, c := range step.Computes {
+			if columns[i] = c; !picksValue(c.Op.(feature.Aggregate).Statistic.Kind) {
+				columns[i] = &feature.Column{ID: c.ID, Type: summaryType}
 			}
-			return batches.Emit(values.Batch(step.Output, 1), emit)
 		}
-	})
+		held, err := compute.Gather(ctx, columns, 0, summarised, env)
+		if err != nil {
+			return err
+		}
+		w := newWorkspace(ctx, env)
+		defer w.Release()
+		if own(w, held).Rows == 0 {
+			return nil
+		}
+		for _, c := range step.Computes {
+			if held.Values[c.ID], err = mergeSummaries(w, c, held.Values[c.ID]); err != nil {
+				return feature.Blame(c.Origin.Feature, err)
+			}
+		}
+		return batches.Emit(held.Values.Batch(step.Output, 1), emit)
+	}
 }
 
 func picksValue(kind feature.Kind) bool {
@@ -58,8 +71,27 @@ func picksValue(kind feature.Kind) bool {
 }
 
 func pickFromAll(w *workspace, c *feature.Column, values arrow.Array) (arrow.Array, error) {
-	all := wholeRuns([]int32{0, int32(values.Len())})
-	return aggregate(w, c.Op.(feature.Aggregate).Statistic, newSeries(w, values), all, c.Type)
+	statistic := c.Op.(feature.Aggregate).Statistic
+	if floats, ok := values.(*array.Float64); ok && floats.NullN() == 0 && (statistic.Kind == feature.Min || statistic.Kind == feature.Max) {
+		if position := extremeFloat(floats.Values(), statistic.Kind == feature.Max); position != vector.None {
+			return w.take(values, []int32{position})
+		}
+	}
+	return aggregate(w, statistic, newSeries(w, values), wholeRuns([]int32{0, int32(values.Len())}), c.Type)
+}
+
+// extremeFloat is a short cut for the usual case, on which a stream's first batch waits. It gives up at a NaN.
+func extremeFloat(values []float64, greatest bool) int32 {
+	sign, least, position := float64(1-2*one(greatest)), math.Inf(1), vector.None
+	for i, value := range values {
+		if !(value*sign > least) {
+			if math.IsNaN(value) {
+				return vector.None
+			}
+			least, position = value*sign, i
+		}
+	}
+	return int32(position)
 }
 
 func summarise(w *workspace, c *feature.Column, values compute.Values, rows int64) (arrow.Array, error) {
@@ -70,7 +102,8 @@ func summarise(w *workspace, c *feature.Column, values compute.Values, rows int6
 	result := newOutput[summary](w, 1)
 	part := &result.values[0]
 	if part.count = rows; kind != feature.Size {
-		s := newSeries(w, values[c.Args[0].ID])
+		// No frame is counted here, so the series needs no running count.
+		s := &series{Array: values[c.Args[0].ID], validity: vector.Validity(values[c.Args[0].ID]), memory: w}
 		part.count -= int64(s.NullN())
 		switch {
 		case kind == feature.Count:
@@ -91,7 +124,7 @@ func summarise(w *workspace, c *feature.Column, values compute.Values, rows int6
 			}
 		}
 	}
-	return result.as(&arrow.FixedSizeBinaryType{ByteWidth: len(vector.Reinterpret[byte](result.values))}), nil
+	return result.as(summaryType), nil
 }
 
 func mergeSummaries(w *workspace, c *feature.Column, parts arrow.Array) (arrow.Array, error) {

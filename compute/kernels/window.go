@@ -1,6 +1,7 @@
 package kernels
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -20,28 +21,44 @@ import (
 type deferred struct {
 	values arrow.Array
 	index  []int32
+	// byPosition is false for values by partition.
+	byPosition bool
+	// scattered is the layout whose shortcut serves in place of index, if any.
+	scattered *windowLayout
 }
 
 // windowRun is the state of one Window step.
 type windowRun struct {
+	*compute.Held
 	step *planner.Step
 	env  compute.Env
-	rows int
 	// results lasts until the last batch is out; inputs only until the windows are computed.
 	results, inputs *workspace
-	values          compute.Values
 	deferred        map[string]deferred
-	layouts         map[int]*layout
-	arranged        map[string]*series
+	layouts         []*windowLayout
+	// uses holds, for each input, what still has to read it in row order.
+	uses map[string]map[use]bool
 }
 
-func windows(step *planner.Step, whole arrow.RecordBatch, env compute.Env) feature.Stream {
+// windowLayout is one of a step's layouts, with what its windows share.
+type windowLayout struct {
+	*layout
+	arranged map[string]*series
+	shortcut *shortcut
+}
+
+// use is a row-wise column, the building of a layout, or the arranging of a value by one.
+type use struct {
+	column   *feature.Column
+	layout   int
+	arranges bool
+}
+
+func windows(step *planner.Step, held *compute.Held, env compute.Env) feature.Stream {
 	return func(ctx context.Context, emit func(arrow.RecordBatch) error) error {
 		r := &windowRun{
-			step: step, env: env, rows: int(whole.NumRows()),
-			results: newWorkspace(ctx, env), inputs: newWorkspace(ctx, env),
-			values:   compute.ValuesOf(step.Input.Output, whole),
-			deferred: map[string]deferred{}, layouts: map[int]*layout{}, arranged: map[string]*series{},
+			Held: held, step: step, env: env, results: newWorkspace(ctx, env), inputs: newWorkspace(ctx, env),
+			deferred: map[string]deferred{}, layouts: make([]*windowLayout, len(step.Layouts)), uses: usesIn(step),
 		}
 		defer r.results.Release()
 		defer r.inputs.Release()
@@ -51,26 +68,64 @@ func windows(step *planner.Step, whole arrow.RecordBatch, env compute.Env) featu
 			}
 		}
 		r.inputs.Release()
+		if err := r.takeShortcuts(); err != nil {
+			return err
+		}
 		var parts []feature.Stream
-		for from := 0; from < r.rows; from += feature.BatchRows {
-			parts = append(parts, r.batch(from, min(from+feature.BatchRows, r.rows)))
+		for from := 0; from < r.Rows; from += feature.BatchRows {
+			parts = append(parts, r.batch(from, min(from+feature.BatchRows, r.Rows)))
 		}
 		return parallel.Concat(parts, env.Workers, 1)(ctx, emit)
 	}
 }
 
-func (r *windowRun) compute(c *feature.Column) error {
-	if err := r.inRowOrder(c.Inputs()); err != nil {
-		return err
+func usesIn(step *planner.Step) map[string]map[use]bool {
+	uses := map[string]map[use]bool{}
+	add := func(columns []*feature.Column, by use) {
+		for _, c := range columns {
+			if uses[c.ID] == nil {
+				uses[c.ID] = map[use]bool{}
+			}
+			uses[c.ID][by] = true
+		}
 	}
+	add(step.Output, use{layout: -1})
+	for _, c := range step.Computes {
+		if _, isWindow := c.Op.(feature.Window); !isWindow {
+			add(c.Args, use{column: c})
+		}
+	}
+	for number, shared := range step.Layouts {
+		add(shared.Columns(), use{layout: number})
+		for _, c := range shared.Windows {
+			add(c.Args, use{layout: number, arranges: true})
+		}
+	}
+	return uses
+}
+
+// done frees the inputs that nothing else needs. Fresh memory is costly, and this way the results reuse theirs.
+func (r *windowRun) done(by use, columns ...*feature.Column) {
+	for _, c := range columns {
+		if delete(r.uses[c.ID], by); len(r.uses[c.ID]) == 0 {
+			r.Drop(c.ID)
+		}
+	}
+}
+
+func (r *windowRun) compute(c *feature.Column) (err error) {
 	if op, ok := c.Op.(feature.Window); ok {
-		result, err := r.window(c, op)
-		r.deferred[c.ID] = result
+		r.deferred[c.ID], err = r.window(c, op)
 		return err
 	}
-	function, err := compile(r.results, c, r.rows)
-	if err == nil {
-		r.values[c.ID], err = function(r.results, r.values.Of(c.Args), r.rows)
+	function, err := compile(r.results, c, r.Rows)
+	if err = cmp.Or(err, r.inRowOrder(c.Args)); err != nil {
+		return err
+	}
+	if r.Values[c.ID], err = function(r.results, r.Values.Of(c.Args), r.Rows); err == nil {
+		// The result may be one of the arguments.
+		own(r.results, r.Values[c.ID]).Retain()
+		r.done(use{column: c}, c.Args...)
 	}
 	return err
 }
@@ -78,8 +133,8 @@ func (r *windowRun) compute(c *feature.Column) error {
 // inRowOrder makes whole columns of the windows that later columns are computed from.
 func (r *windowRun) inRowOrder(columns []*feature.Column) (err error) {
 	for _, c := range columns {
-		if result, ok := r.deferred[c.ID]; ok && r.values[c.ID] == nil {
-			if r.values[c.ID], err = r.results.take(result.values, result.index); err != nil {
+		if result, ok := r.deferred[c.ID]; ok && r.Values[c.ID] == nil {
+			if r.Values[c.ID], err = r.results.take(result.values, result.index); err != nil {
 				return err
 			}
 		}
@@ -88,54 +143,82 @@ func (r *windowRun) inRowOrder(columns []*feature.Column) (err error) {
 }
 
 // layoutOf returns the window's layout, and its number among the step's.
-func (r *windowRun) layoutOf(c *feature.Column) (l *layout, number int, err error) {
+func (r *windowRun) layoutOf(c *feature.Column) (_ *windowLayout, number int, err error) {
 	number = slices.IndexFunc(r.step.Layouts, func(shared planner.SharedLayout) bool { return slices.Contains(shared.Windows, c) })
 	if r.layouts[number] == nil {
 		shared := r.step.Layouts[number]
 		keyOrder := slices.ContainsFunc(shared.Windows, func(c *feature.Column) bool {
 			return c.Op.(feature.Window).Frame.Extent == feature.AllSoFar
 		})
-		if err = r.inRowOrder(shared.Columns()); err == nil {
-			r.layouts[number], err = sharedLayout(r.results, r.env.Shared, r.step.Rows, shared.Layout, keyOrder, r.values, r.rows)
+		if err := r.inRowOrder(shared.Columns()); err != nil {
+			return nil, 0, err
 		}
+		l, err := sharedLayout(r.results, r.env.Shared, r.step.Rows, shared.Layout, keyOrder, r.Values, r.Rows)
+		if err != nil {
+			return nil, 0, err
+		}
+		r.layouts[number] = &windowLayout{layout: l, arranged: map[string]*series{}}
+		r.done(use{layout: number}, shared.Columns()...)
 	}
-	return r.layouts[number], number, err
+	return r.layouts[number], number, nil
 }
 
 func (r *windowRun) window(c *feature.Column, op feature.Window) (result deferred, err error) {
 	l, number, err := r.layoutOf(c)
-	if err != nil {
+	if err = cmp.Or(err, r.inRowOrder(c.Args)); err != nil {
 		return result, err
 	}
-	args := make([]*series, 2)
+	var value, since *series
 	for i, arg := range c.Args {
-		key := feature.Fingerprint(number, arg.ID)
-		if r.arranged[key] == nil {
-			arranged, err := l.arrange(r.inputs, r.values[arg.ID])
+		if l.arranged[arg.ID] == nil {
+			arranged, err := l.arrange(r.inputs, r.Values[arg.ID])
 			if err != nil {
 				return result, err
 			}
-			r.arranged[key] = newSeries(r.inputs, arranged)
+			own(r.inputs, arranged).Retain()
+			l.arranged[arg.ID] = newSeries(r.inputs, arranged)
+			r.done(use{layout: number, arranges: true}, arg)
 		}
-		args[i] = r.arranged[key]
-	}
-	if !op.Statistic.TakesValue() {
-		args[0], args[1] = nil, args[0]
+		if since = l.arranged[arg.ID]; i == 0 && op.Statistic.TakesValue() {
+			value = since
+		}
 	}
 	w := r.inputs.child(r.env.Workers)
 	defer w.Release()
-	if result, err = l.window(w, op, args[0], args[1], c.Type); err != nil {
+	if result, err = l.window(w, op, value, since, c.Type); err != nil {
 		return result, err
 	}
 	own(r.results, result.values).Retain()
-	if op.Frame.Extent == feature.Whole && result.values.Len() < r.rows && result.index == nil {
-		result.index = scratch[int32](r.results, r.rows)
+	if result.values.Len() < r.Rows && result.index == nil {
+		result.index = scratch[int32](r.results, r.Rows)
+	}
+	if result.byPosition && l.scattered() && vector.Width(c.Type) == 8 {
+		result.scattered = l
 	}
 	return result, nil
 }
 
+// takeShortcuts prepares the windows that are still scattered for a quicker way back to row order.
+func (r *windowRun) takeShortcuts() (err error) {
+	for id, result := range r.deferred {
+		l := result.scattered
+		if l == nil || r.Values[id] != nil {
+			continue
+		}
+		if l.shortcut == nil {
+			if l.shortcut, err = newShortcut(r.results, l.positions); err != nil {
+				return err
+			}
+		}
+		if err := l.shortcut.regroup(r.results, result.values); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 func (l *layout) window(w *workspace, op feature.Window, value, since *series, t arrow.DataType) (result deferred, err error) {
-	result.index = l.positions
+	result.index, result.byPosition = l.positions, true
 	switch kind, extent := op.Statistic.Kind, op.Frame.Extent; {
 	case kind == feature.Shift:
 		result.values, err = l.shift(w, value, int(op.Statistic.N))
@@ -146,7 +229,7 @@ func (l *layout) window(w *workspace, op feature.Window, value, since *series, t
 	case kind == feature.RowNumber:
 		result.values, err = aggregate(w, op.Statistic, nil, l.trailing(feature.Frame{Extent: feature.SoFar}, nil), t)
 	case extent == feature.Whole:
-		result.index = l.partitions
+		result.index, result.byPosition = l.partitions, false
 		result.values, err = aggregate(w, op.Statistic, value, wholeRuns(l.starts), t)
 	case l.nullOrder && (extent == feature.LastSpan || extent == feature.Since):
 		err = feature.ErrNullTime()
@@ -160,16 +243,19 @@ func (l *layout) window(w *workspace, op feature.Window, value, since *series, t
 
 func (r *windowRun) batch(from, to int) feature.Stream {
 	return func(ctx context.Context, emit func(arrow.RecordBatch) error) (err error) {
+		w := newWorkspace(ctx, r.env).child(1)
+		defer w.Release()
 		arrays := make([]arrow.Array, len(r.step.Output))
-		defer batches.Release(arrays)
 		for i, c := range r.step.Output {
 			switch result := r.deferred[c.ID]; {
-			case r.values[c.ID] != nil:
-				arrays[i] = array.NewSlice(r.values[c.ID], int64(from), int64(to))
+			case r.Values[c.ID] != nil:
+				arrays[i] = own(w, array.NewSlice(r.Values[c.ID], int64(from), int64(to)))
 			case result.index == nil:
-				arrays[i] = array.NewSlice(result.values, int64(from), int64(to))
+				arrays[i] = own(w, array.NewSlice(result.values, int64(from), int64(to)))
+			case result.scattered != nil:
+				arrays[i] = result.scattered.shortcut.batch(w, result.values, from/feature.BatchRows, to-from)
 			default:
-				if arrays[i], err = vector.Take(ctx, r.env.Allocator, 1, result.values, result.index[from:to]); err != nil {
+				if arrays[i], err = w.take(result.values, result.index[from:to]); err != nil {
 					return err
 				}
 			}

@@ -65,10 +65,15 @@ func (h *hybrid) integers(out []uint32) {
 		}
 		data, bit, width, mask := h.data, h.bit, h.width, uint32(1)<<h.width-1
 		h.bit += uint(len(run)) * width
-		// One load serves two values, while they fit in it and it fits in the page.
-		for ; len(run) >= 2 && width <= 28 && bit/8+8 <= uint(len(data)); run, bit = run[2:], bit+2*width {
-			both := binary.LittleEndian.Uint64(data[bit/8:]) >> (bit % 8)
-			run[0], run[1] = uint32(both)&mask, uint32(both>>(width%64))&mask
+		// One load serves several values, while they fit in it and it fits in the page.
+		for ; len(run) >= 4 && width <= 14 && bit/8+8 <= uint(len(data)); run, bit = run[4:], bit+4*width {
+			first := binary.LittleEndian.Uint64(data[bit/8:bit/8+8]) >> (bit % 8)
+			second, third, fourth := first>>(width%64), first>>(2*width%64), first>>(3*width%64)
+			run[0], run[1], run[2], run[3] = uint32(first)&mask, uint32(second)&mask, uint32(third)&mask, uint32(fourth)&mask
+		}
+		for ; len(run) >= 3 && width <= 19 && bit/8+8 <= uint(len(data)); run, bit = run[3:], bit+3*width {
+			first := binary.LittleEndian.Uint64(data[bit/8:bit/8+8]) >> (bit % 8)
+			run[0], run[1], run[2] = uint32(first)&mask, uint32(first>>(width%64))&mask, uint32(first>>(2*width%64))&mask
 		}
 		for i := range run {
 			run[i] = uint32(word(data, bit+uint(i)*width)) & mask
@@ -78,6 +83,9 @@ func (h *hybrid) integers(out []uint32) {
 
 // bitmap reads values of one bit into a zeroed bitmap with 8 bytes to spare, and counts the ones.
 func (h *hybrid) bitmap(out []byte, from, to int) (ones int) {
+	// Bits gather in pending, since reading back what was just stored at another offset stalls the processor.
+	at, held := from/8, uint(from%8)
+	pending := uint64(out[at])
 	for from < to {
 		n := uint(h.take(min(to-from, 56)))
 		chunk := -uint64(h.repeated)
@@ -86,8 +94,9 @@ func (h *hybrid) bitmap(out []byte, from, to int) (ones int) {
 			h.bit += n
 		}
 		chunk &= 1<<n - 1
-		target := out[from/8:]
-		binary.LittleEndian.PutUint64(target, uint64(target[0])|chunk<<(from%8))
+		pending, held = pending|chunk<<held, held+n
+		binary.LittleEndian.PutUint64(out[at:], pending)
+		at, pending, held = at+int(held/8), pending>>(held&^7), held%8
 		ones, from = ones+bits.OnesCount64(chunk), from+int(n)
 	}
 	return ones

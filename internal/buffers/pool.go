@@ -1,6 +1,5 @@
 // Package buffers is the allocator behind Arrow data. It reuses released buffers, which
-// are still in the processor's cache, and puts new ones on huge pages: on fresh memory,
-// page faults cost more than any kernel does.
+// are still in the processor's cache: on fresh memory, page faults cost more than any kernel does.
 package buffers
 
 import (
@@ -12,7 +11,6 @@ import (
 const (
 	// Below minPooled, Go's own size classes do as well.
 	minPooled = 16 << 10
-	hugePage  = 2 << 20
 	// A size is rounded up to one of this many steps between two powers of two.
 	stepBits = 3
 )
@@ -21,10 +19,6 @@ const (
 // is never freed is not lost. The zero value is ready to use.
 type Pool struct {
 	free [bits.UintSize << stepBits]sync.Pool
-
-	mu sync.Mutex
-	// slab is what remains of the huge pages that small buffers are cut from.
-	slab []byte
 }
 
 // class returns the index and the capacity of the buffers that serve a size.
@@ -45,17 +39,7 @@ func (p *Pool) Allocate(size int) []byte {
 		clear(buffer)
 		return buffer
 	}
-	if capacity >= hugePage {
-		return onHugePages(capacity)[:size]
-	}
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if len(p.slab) < capacity {
-		p.slab = onHugePages(4 * hugePage)
-	}
-	buffer := p.slab[:size:capacity]
-	p.slab = p.slab[capacity:]
-	return buffer
+	return make([]byte, size, capacity)
 }
 
 // Reallocate implements memory.Allocator.

@@ -29,7 +29,7 @@ func Map(input feature.Stream, workers int, transform Transform) feature.Stream 
 }
 
 // Concat yields the parts one after another while reading up to workers of them at once,
-// each no more than ahead batches before its turn.
+// each no more than ahead batches before its turn, and that far only for a reader that keeps up.
 func Concat(parts []feature.Stream, workers, ahead int) feature.Stream {
 	if len(parts) == 1 {
 		return parts[0]
@@ -48,6 +48,19 @@ func Concat(parts []feature.Stream, workers, ahead int) feature.Stream {
 type running struct {
 	batches chan arrow.RecordBatch
 	err     error
+	// taken is signalled when the reader takes one of its batches, and starved when it has to wait for any part.
+	taken, starved chan struct{}
+}
+
+// usualAhead is how many batches a part makes before it is sure that they are wanted soon.
+// More would only go cold in fresh memory.
+const usualAhead = 2
+
+func signal(to chan struct{}) {
+	select {
+	case to <- struct{}{}:
+	default:
+	}
 }
 
 // ordered runs the parts that produce starts and emits their batches in order. Each
@@ -62,13 +75,13 @@ func ordered(workers, ahead int, produce func(ctx context.Context, start func(pa
 		}
 		ctx, cancel := context.WithCancel(ctx)
 		defer cancel()
-		queue := make(chan *running, workers-1)
+		queue, starved := make(chan *running, workers-1), make(chan struct{}, workers-1)
 		var produceErr error
 		go func() {
 			defer close(queue)
 			produceErr = Safely(func() error {
 				return produce(ctx, func(part feature.Stream, done func()) error {
-					run := &running{batches: make(chan arrow.RecordBatch, ahead)}
+					run := &running{batches: make(chan arrow.RecordBatch, ahead), taken: make(chan struct{}, 1), starved: starved}
 					queue <- run
 					go run.read(ctx, part, done)
 					return ctx.Err()
@@ -89,9 +102,27 @@ func (r *running) read(ctx context.Context, part feature.Stream, done func()) {
 		return part(ctx, func(batch arrow.RecordBatch) error {
 			batch.Retain()
 			r.batches <- batch
+			for len(r.batches) >= usualAhead {
+				select {
+				case <-r.taken:
+				case <-r.starved:
+					return ctx.Err()
+				}
+			}
 			return ctx.Err()
 		})
 	})
+}
+
+func (r *running) next() (arrow.RecordBatch, bool) {
+	defer signal(r.taken)
+	if len(r.batches) == 0 {
+		for range cap(r.starved) {
+			signal(r.starved)
+		}
+	}
+	batch, more := <-r.batches
+	return batch, more
 }
 
 // drain empties the queue even after an error, so that every goroutine ends and every batch is released.
@@ -103,7 +134,7 @@ func drain(queue <-chan *running, emit func(arrow.RecordBatch) error, cancel fun
 		}
 	}
 	for run := range queue {
-		for batch := range run.batches {
+		for batch, more := run.next(); more; batch, more = run.next() {
 			if err == nil {
 				fail(Safely(func() error { return emit(batch) }))
 			}

@@ -62,10 +62,8 @@ func takeFixed[T any](ctx context.Context, mem memory.Allocator, workers int, va
 		bits := valid[from/8 : (to+7)/8]
 		if complete && validity.Bytes == nil {
 			memory.Set(bits, 0xff)
-			return
-		}
-		for i, index := range indices[from:to] {
-			Put(bits, i, index != None && validity.Valid(int(index)))
+		} else {
+			GatherBits(bits, validity, indices[from:to])
 		}
 	})
 	if err != nil {
@@ -86,4 +84,17 @@ func Gather[T any](into, source []T, indices []int32) (complete bool) {
 		into[i] = source[index]
 	}
 	return complete
+}
+
+// GatherBits sets each bit to whether source is valid at the index, which a negative one is not.
+func GatherBits[I int32 | uint16](into []byte, source Bits, indices []I) {
+	for b := range into {
+		var gathered byte
+		for i, index := range indices[8*b : min(8*b+8, len(indices))] {
+			if index >= 0 && source.Valid(int(index)) {
+				gathered |= 1 << i
+			}
+		}
+		into[b] = gathered
+	}
 }

@@ -2,6 +2,8 @@
 package vector
 
 import (
+	"iter"
+	"math/bits"
 	"unsafe"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -65,6 +67,29 @@ func (b Bits) Get(i int) bool {
 	return b.Bytes[i>>3]>>(i&7)&1 != 0
 }
 
+// Zeroes yields the place of each of the first n bits that is not set, passing quickly over those that are.
+func (b Bits) Zeroes(n int) iter.Seq[int] {
+	return func(yield func(int) bool) {
+		if b.Bytes == nil {
+			return
+		}
+		runs := bitutil.NewBitmapWordReader(b.Bytes, b.Offset, n)
+		first := 0
+		for ; first < 64*runs.Words(); first += 64 {
+			for unset := ^runs.NextWord(); unset != 0; unset &= unset - 1 {
+				if !yield(first + bits.TrailingZeros64(unset)) {
+					return
+				}
+			}
+		}
+		for ; first < n; first++ {
+			if !b.Get(first) && !yield(first) {
+				return
+			}
+		}
+	}
+}
+
 // Validity returns an array's validity bitmap, whose Bytes are nil if it has no nulls.
 func Validity(values arrow.Array) Bits {
 	if values.NullN() == 0 {
@@ -85,12 +110,12 @@ func Truths(values arrow.Array) Bits {
 }
 
 // Put sets a bit of a zeroed bitmap if on is true, without a branch.
-func Put(bits []byte, i int, on bool) {
+func Put(bitmap []byte, i int, on bool) {
 	var bit byte
 	if on {
 		bit = 1
 	}
-	bits[i>>3] |= bit << (i & 7)
+	bitmap[i>>3] |= bit << (i & 7)
 }
 
 // AllValid returns a new bitmap of the rows where no array is null, or nil if that is all of them.

@@ -1,5 +1,0 @@
-//go:build !linux
-
-package buffers
-
-func onHugePages(size int) []byte { return make([]byte, size) }
