@@ -71,7 +71,7 @@ func (w widths) held(step *Step) int64 {
 	bytes := 2*w.total(step.Input.Output) + layoutBytes*int64(max(len(step.Layouts), 1))
 	for _, c := range step.Computes {
 		bytes += w.of(c)
-		if holdsRows(c) || is[feature.Aggregate](c) {
+		if is[feature.Window](c) || is[feature.Probe](c) || is[feature.Aggregate](c) {
 			bytes += statisticBytes
 		}
 	}

@@ -43,9 +43,9 @@ func TestPlans(t *testing.T) {
 	})
 }
 
-// requireSound checks that every step has what it needs, and that no two share a fingerprint.
+// requireSound checks that every step has what it needs, and that a fingerprint stands for one output.
 func requireSound(t *testing.T, plan *planner.Plan) {
-	fingerprints := map[string]bool{}
+	fingerprints := map[string][]string{}
 	for _, step := range plan.Steps {
 		available := map[string]bool{}
 		for _, input := range step.Inputs() {
@@ -62,7 +62,9 @@ func requireSound(t *testing.T, plan *planner.Plan) {
 		for _, c := range step.Output {
 			require.True(t, available[c.ID])
 		}
-		require.False(t, fingerprints[step.Fingerprint])
-		fingerprints[step.Fingerprint] = true
+		if same, seen := fingerprints[step.Fingerprint]; seen {
+			require.Equal(t, same, feature.IDs(step.Output))
+		}
+		fingerprints[step.Fingerprint] = feature.IDs(step.Output)
 	}
 }

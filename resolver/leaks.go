@@ -7,69 +7,111 @@ import (
 	"fletching/feature"
 )
 
-// checkNoLeak refuses columns whose value on a row of history depends on later rows. The
-// aggregate on top of them, if there is one, may cover any frame, but only in order of time.
-func checkNoLeak(columns []*feature.Column, top *feature.Column, history *feature.Rows, time *feature.Column) (err error) {
-	leak := func(c *feature.Column, why string) {
-		err = cmp.Or(err, error(feature.Errorf(feature.Invalid, "at a point in time it would leak the future: %q %s", c.Origin.Feature, why)))
-	}
-	inTimeOrder := func(c *feature.Column) {
-		if order := c.Over.Order; order != nil && (time == nil || c.Over.Descending || !sameOrder(order, time)) {
-			leak(c, "is not ordered by its source's time")
-		}
-	}
-	if top != nil {
-		if inTimeOrder(top); top.Rows.ID != history.ID && !sameKeys(top) {
-			leak(top, "reduces by time; use a time window")
-		}
-	}
-	columns = slices.DeleteFunc(columns, func(c *feature.Column) bool { return c == nil })
-	feature.Walk(columns, func(*feature.Column) bool { return err != nil }, func(c *feature.Column) {
-		switch op := c.Op.(type) {
-		case feature.Aggregate:
-			if !reducedAbove(history, c.Rows) {
-				leak(c, "reduces rows of all times")
-			}
-		case feature.Opaque:
-			if !op.RowWise {
-				leak(c, "sees whole columns")
-			}
-		case feature.Window:
-			switch kind := op.Statistic.Kind; {
-			case time == nil:
-			case kind == feature.Rank || kind == feature.DenseRank || kind == feature.RowNumber:
-				leak(c, "ranks a row among later ones")
-			case kind == feature.Shift && op.Statistic.N < 0 || op.Frame.Extent == feature.AllSoFar:
-				leak(c, "reads later rows")
-			case kind != feature.Shift && kind != feature.ExponentialMean && op.Frame.Extent == feature.Whole:
-				leak(c, "summarises or is fitted on later rows too; put it on top of the aggregate, not beneath")
-			default:
-				inTimeOrder(c)
-			}
-		}
-	})
-	return err
+// leakCheck refuses what would let a row of history show something that happened after it.
+type leakCheck struct {
+	n *node
+	// time orders the history, and is nil for a plain lookup.
+	time *feature.Column
+	err  error
 }
 
-// reducedAbove reports whether a view made the history by this reduction, and so chose what its times mean.
-func reducedAbove(history, reduced *feature.Rows) bool {
-	for rows := history; rows != nil; rows = rows.Parent {
-		if rows.ID == reduced.ID {
-			return true
+func (k *leakCheck) fail(c *feature.Column, why string) {
+	k.err = cmp.Or(k.err, error(feature.Errorf(feature.Invalid, "at a point in time it would leak the future: %q %s", c.Origin.Feature, why)))
+}
+
+// aggregate checks one that is taken up to each time. It may cover any frame, but only in order of time.
+func (k *leakCheck) aggregate(c *feature.Column) {
+	if c.Rows.ID != k.n.relation.rows.ID && len(c.Rows.Keys) != len(k.n.lookup.keys) {
+		k.fail(c, "reduces by time; use a time window")
+	}
+	k.inTimeOrder(c)
+	k.columns(c.Inputs()...)
+}
+
+// rows checks the filters that chose a view's rows.
+func (k *leakCheck) rows(rows *feature.Rows) {
+	for ; rows != nil; rows = rows.Parent {
+		k.columns(rows.Where)
+		if rows.Join != nil {
+			k.rows(rows.Join.Right)
 		}
+	}
+}
+
+// columns checks values that are read from single rows of the history.
+func (k *leakCheck) columns(columns ...*feature.Column) {
+	from := k.n.relation
+	if k.time == nil && !from.overTime {
+		return
+	}
+	columns = slices.DeleteFunc(slices.Clone(columns), func(c *feature.Column) bool { return c == nil })
+	feature.Walk(columns, func(*feature.Column) bool { return k.err != nil }, func(c *feature.Column) {
+		switch op := c.Op.(type) {
+		case feature.Aggregate:
+			k.fail(c, "reduces rows that came later; ask for the aggregate itself, on its source")
+		case feature.Opaque:
+			if !op.RowWise {
+				k.fail(c, "sees whole columns")
+			}
+		case feature.Probe:
+			if c.Among.Forward {
+				k.fail(c, "is linked to later rows")
+			}
+		case feature.Window:
+			k.window(c, op)
+		}
+	})
+}
+
+func (k *leakCheck) window(c *feature.Column, op feature.Window) {
+	switch kind := op.Statistic.Kind; {
+	case c.Origin.Group == "":
+		// The resolver's own checks, such as a union's search for repeats.
+	case kind == feature.Rank || kind == feature.DenseRank || kind == feature.RowNumber:
+		k.fail(c, "ranks a row among later ones")
+	case kind == feature.Shift && op.Statistic.N < 0 || op.Frame.Extent == feature.AllSoFar:
+		k.fail(c, "reads later rows")
+	case kind != feature.Shift && kind != feature.ExponentialMean && op.Frame.Extent == feature.Whole:
+		k.fail(c, "summarises or is fitted on later rows too; put it on top of the aggregate, not beneath")
+	case k.n.relation.late() && (k.n.column != "" || c.Origin.Feature != k.n.name):
+		k.fail(c, "uses rows before they were created; with such a source, ask for one window at a time")
+	default:
+		k.inTimeOrder(c)
+	}
+}
+
+func (k *leakCheck) inTimeOrder(c *feature.Column) {
+	order := c.Over.Order
+	if order == nil {
+		return
+	}
+	if k.time != nil && !c.Over.Descending {
+		for time := k.time; ; time = time.Args[0] {
+			if uncarried(order).ID == time.ID || order.ID == feature.ClockOf(time).Time.ID {
+				return
+			}
+			if !carried(time) {
+				break
+			}
+		}
+	}
+	k.fail(c, "is not ordered by its source's time")
+}
+
+// carried reports whether a column has the very values of its argument.
+func carried(c *feature.Column) bool {
+	switch op := c.Op.(type) {
+	case feature.Keep, feature.Joined:
+		return true
+	case feature.Apply:
+		return op.Func == feature.FuncNaNToNull
 	}
 	return false
 }
 
-// sameKeys reports whether a reduction is by its partition alone.
-func sameKeys(c *feature.Column) bool {
-	return !slices.ContainsFunc(c.Rows.Keys, func(key feature.Named) bool {
-		_, computed := key.Column.Op.(feature.Apply)
-		return computed && key.Column.Origin.Feature == c.Origin.Feature && key.Column.Op != feature.Op(feature.Apply{Func: feature.FuncNaNToNull})
-	})
-}
-
-// sameOrder reports whether two columns are one time, perhaps converted.
-func sameOrder(order, time *feature.Column) bool {
-	return order.ID == time.ID || order.ID == feature.ClockOf(time).Time.ID
+func uncarried(c *feature.Column) *feature.Column {
+	for carried(c) {
+		c = c.Args[0]
+	}
+	return c
 }

@@ -2,7 +2,6 @@ package resolver
 
 import (
 	"cmp"
-	"encoding/json"
 	"errors"
 	"maps"
 	"slices"
@@ -11,94 +10,7 @@ import (
 
 	"fletching/feature"
 	"fletching/internal/parallel"
-	"fletching/internal/sqlexpr"
 )
-
-// node is a matched feature: a column of a relation, an SQL expression or a group's operation.
-type node struct {
-	// name is what it is called where it is used, and matchedAs what its group knows it by.
-	name, matchedAs string
-	// as names the result column of a requested feature.
-	as string
-	// relation is where its rows come from, if from any.
-	relation *relation
-
-	column string
-	// shared are the linked relations whose columns of that name make one.
-	shared     []*relation
-	expression *sqlexpr.Expression
-	*candidate
-	inputs []*node
-	// references are the features that each option names.
-	references map[string][]*node
-	// lookup is set where the node's history meets the rows of the at table.
-	lookup *lookup
-
-	// part picks one of several columns.
-	part string
-	// surfaced names the inputs that its group adds to the result.
-	surfaced []string
-	// reduces says that its group made new rows of its inputs'.
-	reduces bool
-	engines []string
-	types   []declaredType
-	// given are the settings that the feature brought, and used those that it took.
-	given, used []*setting
-}
-
-// walk visits the nodes and all that they stand on.
-func walk(nodes []*node, visit func(*node)) {
-	for _, n := range nodes {
-		visit(n)
-		walk(n.beneath(), visit)
-	}
-}
-
-func (n *node) beneath() []*node {
-	nodes := slices.Clip(n.inputs)
-	for _, option := range slices.Sorted(maps.Keys(n.references)) {
-		nodes = append(nodes, n.references[option]...)
-	}
-	return append(nodes, n.lookup.nodes()...)
-}
-
-// scope is what a feature inherits from the one that needs it.
-type scope struct {
-	settings       map[string]*setting
-	domain, engine string
-	// home is where columns are looked for first, and with onlyHome nowhere else.
-	home     *relation
-	onlyHome bool
-	// chosen says that home was named, which outranks column_to_file.
-	chosen bool
-	// beside says that home is the source of an input, which the feature must share rows with.
-	beside bool
-	// history is set beneath an operation that runs on a source's history at a point in time.
-	history bool
-	// handle's sources come before others, and with onlyHandle no others count.
-	handle     string
-	onlyHandle bool
-	// trial, if set, is told when a column of home is used; errors are then made cheaply.
-	trial *bool
-	// path names the features that are being matched around this one.
-	path []string
-	// defining names the definitions among them, and referring the options that led here.
-	defining, referring []string
-}
-
-// in returns the scope narrowed to one relation.
-func (sc scope) in(home *relation) scope {
-	sc.home, sc.onlyHome = home, true
-	return sc
-}
-
-// choose is in for a relation that the request names, whose columns say nothing of the source on trial.
-func (sc scope) choose(home *relation) scope {
-	if sc.chosen = true; sc.trial != nil {
-		sc.trial = new(bool)
-	}
-	return sc.in(home)
-}
 
 // match finds the one thing that a feature names.
 func (s *session) match(spec feature.Spec, sc scope) (n *node, err error) {
@@ -118,6 +30,9 @@ func (s *session) match(spec feature.Spec, sc scope) (n *node, err error) {
 	sc.path = append(slices.Clip(sc.path), name)
 	n, err = s.whereItSays(spec, sc, func(sc scope) (*node, error) { return s.matchKind(name, spec, sc) })
 	if err == nil && s.looksBack(n, sc) {
+		if sc.engine != "" {
+			n.engines = []string{sc.engine}
+		}
 		err = s.matchLookup(n, sc)
 	}
 	if err != nil {
@@ -261,23 +176,6 @@ func (s *session) matchInputs(n *node, specs []feature.Spec, sc scope) error {
 	return nil
 }
 
-// inputsOf returns a feature's in_features, or nil.
-func inputsOf(spec feature.Spec, sc scope) (feature.Specs, error) {
-	given := sc.settings[inFeatures]
-	if given == nil {
-		return spec.InFeatures, nil
-	}
-	if spec.InFeatures != nil {
-		return nil, feature.Errorf(feature.Invalid, "in_features is given both as a field and as an option; keep one")
-	}
-	text, err := json.Marshal(given.value)
-	if err != nil {
-		return nil, err
-	}
-	specs := feature.Specs{}
-	return specs, feature.DecodeJSON(text, &specs)
-}
-
 func (s *session) matchChain(left, operation string, spec feature.Spec, sc scope, candidates []*candidate) (*node, error) {
 	if left == "" && len(candidates) == 0 {
 		return nil, feature.Errorf(feature.Invalid, `it has no input before "__"`)
@@ -318,68 +216,6 @@ func (s *session) splitInputs(left string, arity int, sc scope) []string {
 	return inputs
 }
 
-// matchOptionForm finds the group from op, from a name that spells an operation, or from the options given.
-func (s *session) matchOptionForm(name string, spec feature.Spec, inputs []feature.Spec, sc scope) (*node, error) {
-	if len(inputs) == 0 {
-		return nil, feature.Errorf(feature.Invalid, "in_features is empty")
-	}
-	operation, err := s.operationOf(withoutPart(name), inputs, sc)
-	if err != nil {
-		return nil, err
-	}
-	var candidates []*candidate
-	for _, spelled := range s.spellings(operation) {
-		candidates = append(candidates, &candidate{group: spelled.group, spelled: spelled.options, misspelt: spelled.err, inputs: inputs})
-	}
-	for _, g := range s.groups {
-		if operation == "" && (g.within(spec.FeatureGroup) || g.answersTo(withoutPart(name)) || spec.FeatureGroup == "" && s.claims(g, sc)) {
-			candidates = append(candidates, &candidate{group: g, inputs: inputs})
-		}
-	}
-	taken := []*setting{sc.settings[inFeatures], sc.settings[opOption]}
-	n, err := s.matchGroup(candidates, spec, sc.defines(spec.Name))
-	if fault, ok := errors.AsType[*feature.Error](err); ok && fault.Feature == "" && fault.Code == feature.NotFound {
-		return nil, s.unknownOptionForm(fault, operation, spec, sc)
-	} else if err != nil {
-		return nil, err
-	}
-	n.used, n.part = append(n.used, taken...), strings.TrimPrefix(name[len(withoutPart(name)):], "~")
-	return n, nil
-}
-
-func (s *session) operationOf(name string, inputs []feature.Spec, sc scope) (operation string, err error) {
-	if given := sc.settings[opOption]; given != nil {
-		if operation, _ = given.value.(string); operation == "" {
-			return "", feature.Errorf(feature.Invalid, `option op must be an operation such as "ema_10", not %s`, feature.Show(given.value))
-		}
-	}
-	at := strings.LastIndex(name, "__")
-	if at < 0 || !s.isOperation(name[at+2:]) {
-		return operation, nil
-	}
-	names := make([]string, len(inputs))
-	for i, input := range inputs {
-		names[i] = input.Name
-	}
-	switch left, spelled := name[:at], name[at+2:]; {
-	case operation != "" && operation != spelled:
-		return "", feature.Errorf(feature.Invalid, "option op is %q, but the name says %q", operation, spelled)
-	case left != strings.Join(names, "&") && left != strings.Join(names, ","):
-		return "", feature.Errorf(feature.Invalid, "in_features is %s, but the name says %q; make them agree, or use a name that spells no operation", feature.List(names), left)
-	default:
-		return spelled, nil
-	}
-}
-
-// claims reports whether the options given make a feature one of the group's.
-func (s *session) claims(g *group, sc scope) (claimed bool) {
-	given := func(option string) bool { return sc.settings[option] != nil || s.defaults[option] != nil }
-	if g.Claims == nil {
-		return slices.ContainsFunc(g.spelled, given)
-	}
-	return parallel.Safely(func() error { claimed = g.Claims(given); return nil }) == nil && claimed
-}
-
 // matchGroup picks one of the candidates, then matches its inputs and the features that its options name.
 func (s *session) matchGroup(candidates []*candidate, spec feature.Spec, sc scope) (*node, error) {
 	c, fault := s.choose(candidates, spec, sc)
@@ -403,55 +239,4 @@ func (s *session) matchGroup(candidates []*candidate, spec feature.Spec, sc scop
 	var err error
 	n.references, err = s.matchReferences(c, n, sc)
 	return n, err
-}
-
-// matchReferences matches the features that a candidate's options name, beside a node's inputs.
-func (s *session) matchReferences(c *candidate, n *node, sc scope) (map[string][]*node, error) {
-	if sc.settings, sc.domain = nil, ""; n.relation != nil && (s.at == nil || sc.history) {
-		// A link lets them come from other sources too.
-		sc = sc.choose(n.relation)
-		sc.onlyHome, sc.beside = len(s.links) == 0, !s.spans(n)
-	}
-	references := map[string][]*node{}
-	for _, option := range c.group.Options {
-		for _, referred := range referredTo(option.Kind, c.options[option.Name]) {
-			reference, err := s.matchReference(option.Name, referred, sc)
-			if err != nil {
-				return nil, err
-			}
-			references[option.Name] = append(references[option.Name], reference)
-		}
-	}
-	return references, nil
-}
-
-func (s *session) matchReference(option string, spec feature.Spec, sc scope) (*node, error) {
-	reference := option + "=" + spec.Name + spec.Expr
-	if slices.Contains(sc.referring, reference) {
-		return nil, feature.Errorf(feature.Invalid,
-			"option %s names a feature that takes the same option in turn; define that feature with options of its own", option)
-	}
-	sc.referring = append(slices.Clip(sc.referring), reference)
-	return s.match(spec, sc)
-}
-
-// referredTo returns the features that an option's value names.
-func referredTo(kind feature.OptionKind, value any) (specs []feature.Spec) {
-	if value == nil {
-		return nil
-	}
-	switch kind {
-	case feature.FeatureName:
-		return feature.Names(value.(string))
-	case feature.FeatureList:
-		return feature.Names(value.([]string)...)
-	case feature.SQLCondition:
-		return []feature.Spec{{Name: "where", Expr: value.(string)}}
-	case feature.Conditions:
-		for _, condition := range value.([]feature.Condition) {
-			specs = append(specs, feature.Spec{Name: condition.Column})
-		}
-	default:
-	}
-	return specs
 }

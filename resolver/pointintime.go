@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"maps"
 	"slices"
-	"time"
 
 	"fletching/feature"
 )
@@ -177,94 +176,4 @@ func (s *session) atDefault(c *candidate, option *feature.Option, from *relation
 			from.label(), feature.List(s.at.Keys))
 	}
 	return plain(keys), true, nil
-}
-
-// lookBack turns a node's columns on its history into their values at each row of the at table.
-func (s *session) lookBack(n *node, parts []feature.Named) ([]feature.Named, error) {
-	timeline, time, err := s.timeline(n)
-	if err != nil {
-		return nil, err
-	}
-	limit := n.lookup.tolerance
-	if ttl := n.relation.TTL; limit == nil || ttl != nil && shorter(ttl, limit) {
-		limit = ttl
-	}
-	looked := slices.Clone(parts)
-	for i, part := range parts {
-		c := part.Column
-		beneath, replayed := []*feature.Column{c}, n.column == "" && aggregates(c, n.group.Timing)
-		if replayed {
-			beneath = c.Inputs()
-		} else if n.column == "" && n.group.Timing == feature.UpToTime && c.Rows.ID == n.relation.rows.ID {
-			return nil, feature.Errorf(feature.Invalid, "at a point in time it takes one column; pick one with ~")
-		}
-		if err := checkNoLeak(beneath, c, n.relation.rows, time); err != nil {
-			return nil, err
-		}
-		if replayed {
-			c = timeline.Replay(c)
-		} else {
-			c = timeline.Fresh(timeline.Recall(c), limit)
-		}
-		if c.Err != nil {
-			return nil, c.Err
-		}
-		stamp(c, feature.Origin{Feature: n.name, Group: n.groupName(), Engines: n.engines})
-		looked[i].Column = c
-	}
-	n.reduces = false
-	return looked, nil
-}
-
-func shorter(a, b feature.Tolerance) bool {
-	spanA, okA := a.(time.Duration)
-	spanB, okB := b.(time.Duration)
-	return okA && okB && spanA < spanB
-}
-
-// aggregates reports whether a column is an aggregate to take up to each time, rather than a value at the latest row.
-func aggregates(c *feature.Column, timing feature.Timing) bool {
-	switch op := c.Op.(type) {
-	case feature.Aggregate:
-		return true
-	case feature.Window:
-		return timing == feature.UpToTime || op.Statistic.Kind == feature.First || op.Statistic.Kind == feature.Last && op.Frame.Extent == feature.Whole
-	}
-	return false
-}
-
-func (s *session) timeline(n *node) (_ *feature.Timeline, time *feature.Column, err error) {
-	from := n.relation
-	lists, _, err := s.buildAll(n.lookup.nodes(), from.rows, false)
-	if err != nil {
-		return nil, nil, err
-	}
-	built := map[*node]feature.Named{}
-	for i, part := range n.lookup.nodes() {
-		built[part] = lists[i][0]
-	}
-	probe, history := feature.Side{Rows: s.at.rows}, feature.Side{Rows: from.rows}
-	for _, key := range n.lookup.keys {
-		history.Keys, probe.Keys = append(history.Keys, built[key]), append(probe.Keys, s.at.named(key.plainName()))
-	}
-	if n.lookup.time != nil {
-		time, history.Time = built[n.lookup.time].Column, from.zoned(built[n.lookup.time])
-		if probe.Time = s.at.zoned(s.at.named(s.at.Time)); s.at.Time == "" {
-			probe.Time = feature.Named{Name: "now", Column: feature.Now(s.at.rows, feature.Zoned(history.Time.Column.Type))}
-		}
-	}
-	versions := feature.Versions{Created: from.zoned(from.named(from.Created))}
-	for _, name := range from.RowID {
-		versions.RowID = append(versions.RowID, feature.NaNToNull(from.columns[name]))
-	}
-	strict := s.request.At.AllowExactMatches != nil && !*s.request.At.AllowExactMatches
-	timeline := feature.NewTimeline("at", probe, history, versions, strict)
-	if n.lookup.where != nil {
-		condition := built[n.lookup.where].Column
-		if err := cmp.Or(checkCondition(whereOption, condition), checkNoLeak([]*feature.Column{condition}, nil, from.rows, time)); err != nil {
-			return nil, nil, err
-		}
-		timeline = timeline.Where(condition)
-	}
-	return timeline, time, checkNoLeak(feature.Columns(append(history.Keys, history.Time)), nil, from.rows, time)
 }

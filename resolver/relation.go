@@ -20,6 +20,9 @@ type relation struct {
 	table feature.Table
 	// onlyAtTable is set for a source that the request looks from, and that declares no time.
 	onlyAtTable bool
+	// overTime is set for a view of a source that declares a time, and versionsLost for one
+	// that could not keep its source's created and row_id.
+	overTime, versionsLost bool
 
 	// needed are the columns that the request uses, and conditions the filters that narrow it.
 	needed     []string
@@ -109,6 +112,9 @@ func (r *relation) lead() []string {
 	return append(slices.Clip(r.Keys), r.Time)
 }
 
+// late reports whether rows can become known, or be replaced, after their time.
+func (r *relation) late() bool { return r.Created != "" || len(r.RowID) > 0 }
+
 // named returns a bound column. Its Column is nil if there is none of that name.
 func (r *relation) named(name string) feature.Named {
 	return feature.Named{Name: name, Column: r.columns[name]}
@@ -134,7 +140,7 @@ func (r *relation) bind(ctx context.Context) error {
 		declared = append(declared, r.Created)
 	}
 	for _, name := range declared {
-		if !r.index[name] {
+		if !r.index[name] && r.table != nil {
 			fault := feature.Unknown(feature.Invalid, "column", name, r.names)
 			fault.Message = "source " + strconv.Quote(r.Name) + " declares an " + fault.Message
 			return fault

@@ -92,12 +92,10 @@ func (n *node) groupName() string {
 	return n.group.Name
 }
 
-func recordKey(name string, columns []feature.Named) string {
-	return feature.Fingerprint(name, feature.IDs(feature.Columns(columns)))
-}
-
+// record notes a feature, once, and tells the node where.
 func (s *session) record(n *node, columns []feature.Named) {
-	if _, known := s.recorded[recordKey(n.name, columns)]; known {
+	key, known := feature.Fingerprint(n.name, feature.IDs(feature.Columns(columns))), false
+	if n.record, known = s.recorded[key]; known {
 		return
 	}
 	record := Record{
@@ -115,14 +113,8 @@ func (s *session) record(n *node, columns []feature.Named) {
 	for _, input := range n.inputs {
 		record.Inputs = append(record.Inputs, input.name)
 	}
-	s.recorded[recordKey(n.name, columns)] = len(s.records)
+	s.recorded[key], n.record = len(s.records), len(s.records)
 	s.records = append(s.records, record)
-}
-
-func (s *session) markRequested(n *node, columns []feature.Named) {
-	if s.top {
-		s.records[s.recorded[recordKey(n.name, columns)]].Requested = true
-	}
 }
 
 // forget drops the records from the nth on.

@@ -15,6 +15,8 @@ type Resolution struct {
 	// Engines are those that it allows, best first.
 	Engines  []string
 	features []requested
+	// relations are those that it reads, the first feature's first.
+	relations []*relation
 }
 
 // requested is one feature of the result.
@@ -69,7 +71,7 @@ func (s *session) finish(roots []*node, selections []selection) (*Resolution, er
 	if s.request.ColumnOrdering == "alphabetical" {
 		slices.SortStableFunc(features[len(s.atColumns()):], func(a, b requested) int { return compareNames(a.name, b.name) })
 	}
-	return &Resolution{Request: s.request, Engines: s.engines, features: features}, nil
+	return &Resolution{Request: s.request, Engines: s.engines, features: features, relations: relationsOf(roots)}, nil
 }
 
 func (s *session) buildRequested(roots []*node) (features []requested, err error) {
@@ -90,7 +92,7 @@ func (s *session) buildRequested(roots []*node) (features []requested, err error
 			}
 			taken[f.columns[i].Name] = column.Column.ID
 		}
-		s.markRequested(n, columns)
+		s.records[n.record].Requested = s.records[n.record].Requested || s.top
 		features = append(features, f)
 		return nil
 	}

@@ -63,16 +63,43 @@ func (s *session) view(name string) (*relation, error) {
 	for _, column := range columns {
 		r.columns[column.Name] = column.Column
 	}
-	// It keeps its source's keys and time if it keeps those columns.
-	if from != nil && !slices.ContainsFunc(from.lead(), func(lead string) bool {
-		return r.columns[lead] == nil || !derivesFrom(r.columns[lead], from.columns[lead])
-	}) {
-		r.Keys, r.Time = from.Keys, from.Time
-	}
+	r.inherit(from)
 	return r, r.open(s.ctx)
 }
 
-func (s *session) resolveView(name string) ([]feature.Named, *relation, error) {
+// inherit gives a view its source's keys and time if it keeps those columns, and always what says when rows were known.
+func (r *relation) inherit(sources []*relation) {
+	for _, from := range sources {
+		r.overTime = r.overTime || from.overTime || from.Time != ""
+		r.versionsLost = r.versionsLost || from.versionsLost || from.late() && len(sources) > 1
+	}
+	if len(sources) == 0 {
+		return
+	}
+	from := sources[0]
+	if !slices.ContainsFunc(from.lead(), func(lead string) bool {
+		return r.columns[lead] == nil || !derivesFrom(r.columns[lead], from.columns[lead])
+	}) {
+		r.Keys, r.Time, r.TTL = from.Keys, from.Time, from.TTL
+	}
+	// No name in a request can reach a column that is not among the view's names.
+	hide := func(name string) string {
+		hidden := name + " of " + from.label()
+		if r.columns[hidden] = r.rows.Adopt(from.columns[name]); r.columns[hidden] == nil {
+			delete(r.columns, hidden)
+			r.versionsLost = true
+		}
+		return hidden
+	}
+	if from.Created != "" {
+		r.Created = hide(from.Created)
+	}
+	for _, name := range from.RowID {
+		r.RowID = append(r.RowID, hide(name))
+	}
+}
+
+func (s *session) resolveView(name string) ([]feature.Named, []*relation, error) {
 	if err := checkNesting(name, s.within); err != nil {
 		return nil, nil, err
 	}
@@ -88,7 +115,7 @@ func (s *session) resolveView(name string) ([]feature.Named, *relation, error) {
 		return nil, nil, err
 	}
 	whole, err := resolution.Table()
-	return whole.Columns, resolution.features[0].relation, err
+	return whole.Columns, resolution.relations, err
 }
 
 // viewsNaming returns the views that give a result column the name, judged without resolving them.

@@ -88,6 +88,7 @@ func (w *world) addSource(t *testing.T, d *datadriven.TestData) {
 	d.MaybeScanArgs(t, "format", &source.Format)
 	d.MaybeScanArgs(t, "keys", &source.Keys)
 	d.MaybeScanArgs(t, "time", &source.Time)
+	d.MaybeScanArgs(t, "created", &source.Created)
 	d.MaybeScanArgs(t, "rows", &shape.rows)
 	if source.Handle = source.Name; d.MaybeScanArgs(t, "connection", &source.Handle) {
 		source.Format = feature.DuckDB

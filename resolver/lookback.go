@@ -1,0 +1,98 @@
+package resolver
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"fletching/feature"
+)
+
+// lookBack turns a node's columns on its history into their values at each row of the at table.
+func (s *session) lookBack(n *node, parts []feature.Named) ([]feature.Named, error) {
+	leaks := &leakCheck{n: n}
+	timeline, err := s.timeline(n, leaks)
+	if err != nil {
+		return nil, err
+	}
+	limit := n.lookup.tolerance
+	if ttl := n.relation.TTL; limit == nil || ttl != nil && shorter(ttl, limit) {
+		limit = ttl
+	}
+	looked := slices.Clone(parts)
+	for i, part := range parts {
+		c := part.Column
+		switch {
+		case n.column == "" && aggregates(c, n.group.Timing):
+			leaks.aggregate(c)
+			c = timeline.Replay(c)
+		case n.column == "" && n.group.Timing == feature.UpToTime:
+			return nil, feature.Errorf(feature.Invalid, "at a point in time it takes one column; pick one with ~")
+		default:
+			leaks.columns(c)
+			c = timeline.Fresh(timeline.Recall(c), limit)
+		}
+		if err := cmp.Or(leaks.err, c.Err); err != nil {
+			return nil, err
+		}
+		stamp(c, feature.Origin{Feature: n.name, Group: n.groupName(), Engines: n.engines})
+		looked[i].Column = c
+	}
+	n.reduces = false
+	return looked, nil
+}
+
+func shorter(a, b feature.Tolerance) bool {
+	spanA, okA := a.(time.Duration)
+	spanB, okB := b.(time.Duration)
+	return okA && okB && spanA < spanB
+}
+
+// aggregates reports whether a column is an aggregate to take up to each time, rather than a value at the latest row.
+func aggregates(c *feature.Column, timing feature.Timing) bool {
+	switch op := c.Op.(type) {
+	case feature.Aggregate:
+		return true
+	case feature.Window:
+		return timing == feature.UpToTime || op.Statistic.Kind == feature.First || op.Statistic.Kind == feature.Last && op.Frame.Extent == feature.Whole
+	}
+	return false
+}
+
+func (s *session) timeline(n *node, leaks *leakCheck) (*feature.Timeline, error) {
+	from := n.relation
+	if from.versionsLost {
+		return nil, feature.Errorf(feature.Invalid, "view %q joins or reduces a source that declares created or row_id, so nothing says when its rows were known; look into that source itself", from.Name)
+	}
+	lists, _, err := s.buildAll(n.lookup.nodes(), from.rows, false)
+	if err != nil {
+		return nil, err
+	}
+	built := map[*node]feature.Named{}
+	for i, part := range n.lookup.nodes() {
+		built[part] = lists[i][0]
+	}
+	probe, history := feature.Side{Rows: s.at.rows}, feature.Side{Rows: from.rows}
+	for _, key := range n.lookup.keys {
+		history.Keys, probe.Keys = append(history.Keys, built[key]), append(probe.Keys, s.at.named(key.plainName()))
+	}
+	if n.lookup.time != nil {
+		leaks.time, history.Time = built[n.lookup.time].Column, from.zoned(built[n.lookup.time])
+		if probe.Time = s.at.zoned(s.at.named(s.at.Time)); s.at.Time == "" {
+			probe.Time = feature.Named{Name: "now", Column: feature.Now(s.at.rows, feature.Zoned(history.Time.Column.Type))}
+		}
+	}
+	versions := feature.Versions{Created: from.zoned(from.named(from.Created))}
+	for _, name := range from.RowID {
+		versions.RowID = append(versions.RowID, feature.NaNToNull(from.columns[name]))
+	}
+	strict := s.request.At.AllowExactMatches != nil && !*s.request.At.AllowExactMatches
+	timeline := feature.NewTimeline("at", probe, history, versions, strict)
+	leaks.rows(from.rows)
+	leaks.columns(feature.Columns(slices.Concat(lists...))...)
+	if n.lookup.where == nil {
+		return timeline, nil
+	}
+	condition := built[n.lookup.where].Column
+	return timeline.Where(condition), checkCondition(whereOption, condition)
+}
