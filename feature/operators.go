@@ -113,7 +113,7 @@ const (
 	FuncSqrt Func = "sqrt"
 	// FuncQuotient takes two int64, rounds toward zero and is null for a zero divisor.
 	FuncQuotient Func = "quotient"
-	// One int64 and a positive N. Both round down, so the remainder is never negative.
+	// One int64 and an N above 1. Both round down, so the remainder is never negative.
 	FuncFloorDivide Func = "floor_divide"
 	FuncModulo      Func = "modulo"
 

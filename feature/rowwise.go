@@ -125,6 +125,9 @@ func FloorDivide(c *Column, n int64) *Column {
 
 // Modulo returns what [FloorDivide] leaves over.
 func Modulo(c *Column, n int64) *Column {
+	if n == 1 {
+		return Multiply(ToInt(c), Int(0))
+	}
 	return derive(Apply{Func: FuncModulo, N: n}, Int64, ToInt(c))
 }
 

@@ -12,7 +12,7 @@ import (
 
 func floatArithmetic(fn feature.Func) rowwise {
 	return func(w *workspace, args []arrow.Array, rows int) (arrow.Array, error) {
-		result := newOutput[float64](w, rows).nullWhere(args...)
+		result := newFullOutput[float64](w, rows).nullWhere(args...)
 		out := result.values
 		a, b := vector.View[float64](args[0])[:len(out)], vector.View[float64](args[1])[:len(out)]
 		switch fn {
@@ -38,43 +38,53 @@ func floatArithmetic(fn feature.Func) rowwise {
 }
 
 func squareRoot(w *workspace, args []arrow.Array, rows int) (arrow.Array, error) {
-	result := newOutput[float64](w, rows).nullWhere(args...)
+	result := newFullOutput[float64](w, rows).nullWhere(args...)
 	for i, value := range vector.View[float64](args[0]) {
 		result.values[i] = math.Sqrt(value)
 	}
 	return result.as(feature.Float64), nil
 }
 
-// integerArithmetic looks at validity only on overflow, which under a null does not count.
 func integerArithmetic(fn feature.Func) rowwise {
 	return func(w *workspace, args []arrow.Array, rows int) (arrow.Array, error) {
-		result := newOutput[int64](w, rows).nullWhere(args...)
-		out := result.values
-		a, b := vector.View[int64](args[0])[:len(out)], vector.View[int64](args[1])[:len(out)]
-		switch fn {
-		case feature.FuncAdd:
+		result := newFullOutput[int64](w, rows).nullWhere(args...)
+		out, a, b := result.values, vector.View[int64](args[0]), vector.View[int64](args[1])
+		if combine(fn, out, a, b) {
+			// An overflow under a null does not count.
 			for i := range out {
-				if out[i] = a[i] + b[i]; (a[i]^out[i])&(b[i]^out[i]) < 0 && result.valid.Valid(i) {
-					return nil, feature.ErrOverflow()
-				}
-			}
-		case feature.FuncSubtract:
-			for i := range out {
-				if out[i] = a[i] - b[i]; (a[i]^b[i])&(a[i]^out[i]) < 0 && result.valid.Valid(i) {
-					return nil, feature.ErrOverflow()
-				}
-			}
-		default:
-			for i := range out {
-				high, low := bits.Mul64(uint64(a[i]), uint64(b[i]))
-				signedHigh := int64(high) - a[i]>>63&b[i] - b[i]>>63&a[i]
-				if out[i] = int64(low); signedHigh != out[i]>>63 && result.valid.Valid(i) {
+				if result.valid.Valid(i) && combine(fn, out[i:i+1], a[i:], b[i:]) {
 					return nil, feature.ErrOverflow()
 				}
 			}
 		}
 		return result.as(feature.Int64), nil
 	}
+}
+
+func combine(fn feature.Func, out, a, b []int64) (overflowed bool) {
+	a, b = a[:len(out)], b[:len(out)]
+	var faults int64
+	switch fn {
+	case feature.FuncAdd:
+		for i, x := range a {
+			sum := x + b[i]
+			out[i], faults = sum, faults|(x^sum)&(b[i]^sum)
+		}
+		return faults < 0
+	case feature.FuncSubtract:
+		for i, x := range a {
+			difference := x - b[i]
+			out[i], faults = difference, faults|(x^b[i])&(x^difference)
+		}
+		return faults < 0
+	}
+	for i, x := range a {
+		y := b[i]
+		high, low := bits.Mul64(uint64(x), uint64(y))
+		// The signed product fits if its top half only repeats its sign.
+		out[i], faults = int64(low), faults|((int64(high)-x>>63&y-y>>63&x)^int64(low)>>63)
+	}
+	return faults != 0
 }
 
 func quotient(w *workspace, args []arrow.Array, rows int) (arrow.Array, error) {
@@ -94,38 +104,39 @@ func quotient(w *workspace, args []arrow.Array, rows int) (arrow.Array, error) {
 	return result.as(feature.Int64), nil
 }
 
-// floorDivide multiplies by the divisor's reciprocal, which is several times faster than dividing.
-func floorDivide(x int64, divisor, reciprocal uint64) int64 {
-	// For negative x, floor(x/n) is the complement of the complement's quotient.
-	magnitude := uint64(x ^ x>>63)
-	estimate, _ := bits.Mul64(magnitude, reciprocal)
-	return (int64(estimate) + 1 + int64(magnitude-estimate*divisor-divisor)>>63) ^ x>>63
-}
-
-func floorDivideAll(out, in []int64, divisor uint64, remainder bool) {
-	out, reciprocal := out[:len(in)], math.MaxUint64/divisor
-	if remainder {
+// floorDivideAll multiplies by the divisor's reciprocal, which is several times faster than
+// dividing. Rounded up to 64 bits, the reciprocal is exact for all 63-bit numbers.
+func floorDivideAll(out, in []int64, divisor int64, remainder bool) {
+	shift := uint(bits.Len64(uint64(divisor-1))-1) & 63
+	reciprocal, _ := bits.Div64(1<<shift, 0, uint64(divisor))
+	reciprocal++
+	divide := func(x int64) int64 {
+		// For negative x, floor(x/n) is the complement of the complement's quotient.
+		high, _ := bits.Mul64(uint64(x^x>>63), reciprocal)
+		return int64(high>>shift) ^ x>>63
+	}
+	if out = out[:len(in)]; remainder {
 		for i, x := range in {
-			out[i] = x - floorDivide(x, divisor, reciprocal)*int64(divisor)
+			out[i] = x - divide(x)*divisor
 		}
 		return
 	}
 	for i, x := range in {
-		out[i] = floorDivide(x, divisor, reciprocal)
+		out[i] = divide(x)
 	}
 }
 
 func floorDivision(divisor int64, remainder bool) rowwise {
 	return func(w *workspace, args []arrow.Array, rows int) (arrow.Array, error) {
-		result := newOutput[int64](w, rows).nullWhere(args...)
-		floorDivideAll(result.values, vector.View[int64](args[0]), uint64(divisor), remainder)
+		result := newFullOutput[int64](w, rows).nullWhere(args...)
+		floorDivideAll(result.values, vector.View[int64](args[0]), divisor, remainder)
 		return result.as(feature.Int64), nil
 	}
 }
 
 func bin(n int64) rowwise {
 	return func(w *workspace, args []arrow.Array, rows int) (arrow.Array, error) {
-		result := newOutput[int64](w, rows).nullWhere(args...)
+		result := newFullOutput[int64](w, rows).nullWhere(args...)
 		if !binAll(result.values, vector.View[float64](args[0]), vector.View[float64](args[1]), vector.View[float64](args[2]), n, result.valid) {
 			return nil, feature.ErrInfiniteRange()
 		}
@@ -141,6 +152,8 @@ func binAll(out []int64, values, low, high []float64, n int64, valid vector.Bits
 			out[i] = min(int64((values[i]-low[i])/width), n-1)
 		case width != 0 && valid.Valid(i):
 			return false
+		default:
+			out[i] = 0
 		}
 	}
 	return true

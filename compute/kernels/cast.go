@@ -76,7 +76,7 @@ func convert[To int64 | float64](w *workspace, values arrow.Array, t arrow.DataT
 }
 
 func widen[From, To number](w *workspace, values arrow.Array) *output[To] {
-	result := newOutput[To](w, values.Len()).nullWhere(values)
+	result := newFullOutput[To](w, values.Len()).nullWhere(values)
 	in := vector.View[From](values)
 	out := result.values[:len(in)]
 	for i, value := range in {

@@ -172,7 +172,7 @@ func (l *layout) arrange(w *workspace, values arrow.Array) (arrow.Array, error) 
 		return w.take(values, rows)
 	}
 	// Scattering beats gathering here: each partition fills its cache lines in turn.
-	arranged := newOutput[uint64](w, values.Len())
+	arranged := newFullOutput[uint64](w, values.Len())
 	if validity := vector.Validity(values); validity.Bytes != nil {
 		memory.Set(arranged.allNull().valid.Bytes, 0xff)
 		for row := range validity.Zeroes(len(l.positions)) {

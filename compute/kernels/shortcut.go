@@ -88,7 +88,7 @@ func (s *shortcut) regroup(w *workspace, values arrow.Array) error {
 
 // batch makes the second move for one batch of so many rows.
 func (s *shortcut) batch(w *workspace, values arrow.Array, batch, rows int) arrow.Array {
-	words, validity, result := vector.View[uint64](values), vector.Validity(values), newOutput[uint64](w, rows)
+	words, validity, result := vector.View[uint64](values), vector.Validity(values), newFullOutput[uint64](w, rows)
 	if validity.Bytes != nil {
 		memory.Set(result.allNull().valid.Bytes, 0xff)
 	}

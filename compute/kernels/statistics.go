@@ -49,7 +49,7 @@ func aggregate(w *workspace, statistic feature.Statistic, s *series, f frames, t
 
 // fillFrames runs a kernel, and makes null the frames that hold fewer than so many values.
 func fillFrames[T any](w *workspace, s *series, f frames, least int32, kernel func(out []T, starts, ends []int32) error) (*output[T], error) {
-	result := newOutput[T](w, f.count)
+	result := newFullOutput[T](w, f.count)
 	if s.seen != nil || least > 1 || !f.full {
 		result.allNull()
 	}

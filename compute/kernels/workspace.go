@@ -91,6 +91,12 @@ func newOutput[T any](w *workspace, rows int) *output[T] {
 	return &output[T]{w: w, rows: rows, values: values, buffer: own(w, buffer)}
 }
 
+// newFullOutput is for a kernel that writes every value, even under a null.
+func newFullOutput[T any](w *workspace, rows int) *output[T] {
+	values, buffer := vector.AllocateDirty[T](w.mem, rows)
+	return &output[T]{w: w, rows: rows, values: values, buffer: own(w, buffer)}
+}
+
 // newTruths returns the output for a boolean array, whose values are a bitmap.
 func newTruths(w *workspace, rows int) *output[byte] {
 	truths := newOutput[byte](w, (rows+7)/8)

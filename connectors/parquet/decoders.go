@@ -10,6 +10,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/memory"
 
 	"fletching/feature"
+	"fletching/internal/vector"
 )
 
 // held is a buffer that a decoder may or may not have yet.
@@ -48,8 +49,9 @@ func (d *fixedDecoder[T]) setDictionary(page []byte, count int) {
 }
 
 func (d *fixedDecoder[T]) start(rows int) {
-	d.batch.replace(allocate(d.mem, d.size(rows)))
-	d.values = arrow.GetData[T](d.batch.Bytes())[:0]
+	values, buffer := vector.AllocateDirty[T](d.mem, rows)
+	d.batch.replace(buffer)
+	d.values = values[:0]
 }
 
 func (d *fixedDecoder[T]) extend(count int) []T {

@@ -30,16 +30,28 @@ func class(size int) (index, capacity int) {
 
 // Allocate implements memory.Allocator.
 func (p *Pool) Allocate(size int) []byte {
+	buffer, reused := p.get(size)
+	if reused {
+		clear(buffer)
+	}
+	return buffer
+}
+
+// AllocateDirty skips the zeroing. The buffer may hold another request's data, so the caller must write all of it.
+func (p *Pool) AllocateDirty(size int) []byte {
+	buffer, _ := p.get(size)
+	return buffer
+}
+
+func (p *Pool) get(size int) (buffer []byte, reused bool) {
 	if size < minPooled {
-		return make([]byte, size, (size+63)&^63)
+		return make([]byte, size, (size+63)&^63), false
 	}
 	index, capacity := class(size)
 	if start, ok := p.free[index].Get().(*byte); ok {
-		buffer := unsafe.Slice(start, capacity)[:size]
-		clear(buffer)
-		return buffer
+		return unsafe.Slice(start, capacity)[:size], true
 	}
-	return make([]byte, size, capacity)
+	return make([]byte, size, capacity), false
 }
 
 // Reallocate implements memory.Allocator.

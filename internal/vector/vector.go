@@ -37,6 +37,17 @@ func Allocate[T any](mem memory.Allocator, n int) ([]T, *memory.Buffer) {
 	return Reinterpret[T](buffer.Bytes()), buffer
 }
 
+// AllocateDirty is Allocate for a caller that writes every value, which spares zeroing a reused buffer.
+func AllocateDirty[T any](mem memory.Allocator, n int) ([]T, *memory.Buffer) {
+	pool, ok := mem.(interface{ AllocateDirty(size int) []byte })
+	if !ok {
+		return Allocate[T](mem, n)
+	}
+	var zero T
+	bytes := pool.AllocateDirty(n * int(unsafe.Sizeof(zero)))
+	return Reinterpret[T](bytes), memory.NewBufferWithAllocator(bytes, mem)
+}
+
 // AllocateBits returns a bitmap of n zeroes.
 func AllocateBits(mem memory.Allocator, n int) ([]byte, *memory.Buffer) {
 	return Allocate[byte](mem, (n+7)/8)
