@@ -70,7 +70,9 @@ func (c *Config) anchor(folder string) (err error) {
 		c.Data[i] = under(fmt.Sprintf("data[%d]", i), path)
 	}
 	for name, source := range c.Sources {
-		source.Path = under("sources."+name, source.Path)
+		if source.Path != "" || source.Connection == "" {
+			source.Path = under("sources."+name, source.Path)
+		}
 		c.Sources[name] = source
 	}
 	for name, connection := range c.Connections {

@@ -30,6 +30,11 @@ connections: {w: {path: "${FOLDER}/w.duckdb"}}`, `{
 "data": ["data", "/abs"],
 "sources": {"tx": {"path": "etc/tx/*.parquet", "keys": ["user_id"], "time": "ts", "skip": 0, "header": false}},
 "connections": {"w": {"path": "/srv/w.duckdb"}}}`},
+		"history": {`
+sources: {u: {connection: w, row_id: id, ttl: 5, refresh: 1m}}
+views: {v: {at: {on: id}, links: [{type: asof, left: a, right: b, on: [k], direction: nearest, tolerance: 1d}]}}`, `{
+"sources": {"u": {"connection": "w", "row_id": ["id"], "ttl": 5, "refresh": "1m"}},
+"views": {"v": {"at": {"on": ["id"]}, "links": [{"type": "asof", "left": "a", "right": "b", "on": ["k"], "direction": "nearest", "tolerance": "1d"}]}}}`},
 		"variables stay text": {`
 features:
   a:

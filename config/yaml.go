@@ -171,6 +171,12 @@ func (p place) decodeScalar(target reflect.Value) error {
 	case *[]string:
 		*value = []string{text}
 		return nil
+	case *feature.NameList:
+		*value = []string{text}
+		return nil
+	case *feature.Direction:
+		*value = feature.Direction(text)
+		return nil
 	case encoding.TextUnmarshaler:
 		return p.fail(value.UnmarshalText([]byte(text)))
 	case *feature.Spec, *feature.Specs:

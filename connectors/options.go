@@ -1,6 +1,7 @@
 package connectors
 
 import (
+	"cmp"
 	"maps"
 	"regexp"
 	"slices"
@@ -17,8 +18,8 @@ import (
 // Validate reports what is wrong with a declaration, whatever its files hold.
 func (s Spec) Validate() error {
 	switch {
-	case s.Path == "":
-		return feature.Errorf(feature.Invalid, "it needs a path")
+	case (s.Path == "") == (s.Connection == ""):
+		return feature.Errorf(feature.Invalid, "it needs a path or a connection, and not both")
 	case s.Skip != nil && *s.Skip < 0:
 		return feature.Errorf(feature.Invalid, "skip is a number of lines, so it cannot be %d", *s.Skip)
 	case s.Decimal != "" && s.Decimal != "." && s.Decimal != ",":
@@ -36,18 +37,19 @@ func (s Spec) Validate() error {
 			return feature.Unknown(feature.Invalid, "type", s.Types[column], known)
 		}
 	}
-	return nil
+	_, err := s.Source()
+	return err
 }
 
-// suits refuses an option that the format would ignore.
-func (s Spec) suits(format Format) error {
+// Suits refuses an option that the format would ignore.
+func (s Spec) Suits(format Format) error {
 	given := map[string]bool{
 		"delimiter": s.Delimiter != "", "skip": s.Skip != nil, "header": s.Header != nil, "empty_rows": s.EmptyRows != "",
 		"decimal": s.Decimal != "", "date_format": s.DateFormat != "", "encoding": s.Encoding != "",
 	}
 	for _, option := range slices.Sorted(maps.Keys(given)) {
 		if given[option] && !slices.Contains(format.Options, option) {
-			return feature.Errorf(feature.Invalid, "%s is read as %s, which takes no %s; remove that option", Short(s.Path), format.Name, option)
+			return feature.Errorf(feature.Invalid, "%s is read as %s, which takes no %s; remove that option", Short(cmp.Or(s.Path, s.Connection)), format.Name, option)
 		}
 	}
 	return nil

@@ -2,16 +2,40 @@
 // parts, hive columns and type normalising are shared here.
 package connectors
 
-import "fletching/feature"
+import (
+	"encoding/json"
+	"fmt"
+	"time"
+
+	"github.com/apache/arrow-go/v18/arrow"
+
+	"fletching/feature"
+)
 
 // Spec declares a source.
 type Spec struct {
 	// Path is a file, a folder of parts or a glob.
-	Path string `json:"path"`
+	Path string `json:"path,omitempty"`
+	// Connection is the handle of a DuckDB database, in place of a path.
+	Connection string `json:"connection,omitempty"`
+	// Table is a table or view of a database. The default is the source's name.
+	Table string `json:"table,omitempty"`
 	// Format names the reader, where the suffix does not.
-	Format string   `json:"format,omitempty"`
-	Keys   []string `json:"keys,omitempty"`
-	Time   string   `json:"time,omitempty"`
+	Format string `json:"format,omitempty"`
+
+	Keys []string `json:"keys,omitempty"`
+	Time string   `json:"time,omitempty"`
+	// Created is the column with the time at which a row became known.
+	Created string `json:"created,omitempty"`
+	// RowID is the columns that the corrections of one row share.
+	RowID feature.NameList `json:"row_id,omitempty"`
+	// TTL is how long the latest row stays valid: a duration such as "90d", or a number for times that are numbers.
+	TTL any `json:"ttl,omitempty"`
+	// Timezone is the zone of the timestamps that have none.
+	Timezone string `json:"timezone,omitempty"`
+	// Refresh is how often live calls look for changes, such as "30s".
+	Refresh string `json:"refresh,omitempty"`
+
 	// Types gives columns a type by name, such as "string" or "decimal(12,2)".
 	Types map[string]string `json:"types,omitempty"`
 
@@ -37,9 +61,42 @@ func (s *Spec) UnmarshalJSON(data []byte) error {
 	return feature.DecodeJSON(data, (*plain)(s))
 }
 
+// Source returns what a declaration says about the meaning of its rows.
+func (s Spec) Source() (source feature.Source, err error) {
+	source = feature.Source{Keys: s.Keys, Time: s.Time, Created: s.Created, RowID: s.RowID, Timezone: s.Timezone}
+	if ttl := s.TTL; ttl != nil {
+		if _, isText := ttl.(string); !isText {
+			ttl = json.Number(fmt.Sprint(ttl))
+		}
+		if source.TTL, err = feature.ParseTolerance(ttl); err != nil {
+			return source, feature.Errorf(feature.Invalid, "ttl %v", err)
+		}
+	}
+	if s.Refresh != "" {
+		if source.Refresh, err = feature.ParseDuration(s.Refresh); err != nil {
+			return source, feature.Errorf(feature.Invalid, "refresh %v", err)
+		}
+		// Zero would ask for the default.
+		source.Refresh = max(source.Refresh, time.Nanosecond)
+	}
+	// The server's own zone must never matter.
+	if _, err := (&arrow.TimestampType{TimeZone: s.Timezone}).GetZone(); err != nil || s.Timezone == "Local" || s.Timezone == "localtime" {
+		return source, feature.Errorf(feature.Invalid, "timezone must be a zone such as UTC, Europe/Paris or +02:00, not %q", s.Timezone)
+	}
+	return source, nil
+}
+
+// reading keeps only what decides how the files are read.
+func (s Spec) reading() Spec {
+	s.Keys, s.Time, s.Created, s.RowID, s.TTL, s.Timezone, s.Refresh = nil, "", "", nil, nil, "", ""
+	return s
+}
+
 // ConnectionSpec declares a DuckDB database.
 type ConnectionSpec struct {
 	Path string `json:"path"`
+	// Refresh is the default for its tables.
+	Refresh string `json:"refresh,omitempty"`
 }
 
 // UnmarshalJSON refuses unknown fields.

@@ -48,8 +48,8 @@ type table struct {
 // Open returns the table that the files hold now.
 func (o *Opener) Open(ctx context.Context, at Location) (feature.Table, error) {
 	t := &table{Location: at, opener: o, files: make([]File, len(at.Paths))}
-	reading := at.Spec
-	reading.Keys, reading.Time, reading.Format = nil, "", at.Format.Name
+	reading := at.Spec.reading()
+	reading.Format = at.Format.Name
 	slot, err := json.Marshal([]any{reading, at.Undeclared})
 	for i := 0; i < len(at.Paths) && err == nil; i++ {
 		t.files[i], err = Stat(at.Paths[i])
@@ -79,7 +79,7 @@ func (t *table) remembered(ctx context.Context) (*contents, error) {
 }
 
 func (t *table) load(ctx context.Context) (*contents, error) {
-	if err := t.Spec.suits(t.Format); err != nil {
+	if err := t.Spec.Suits(t.Format); err != nil {
 		return nil, err
 	}
 	found := &contents{}

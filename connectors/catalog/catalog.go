@@ -47,6 +47,7 @@ type Catalog struct {
 	formats   connectors.Formats
 	data      []string
 	declared  []entry
+	tables    []declaredTable
 	opener    connectors.Opener
 	databases *duckdb.Databases
 }
@@ -72,7 +73,7 @@ func New(options Options) (*Catalog, error) {
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(options.Connections)) {
-		if err := c.declare(name, connectors.Spec{Path: options.Connections[name].Path}, true); err != nil {
+		if err := c.declare(name, connectors.Spec{Path: options.Connections[name].Path, Refresh: options.Connections[name].Refresh}, true); err != nil {
 			return nil, fmt.Errorf("connection %q: %w", name, err)
 		}
 	}
@@ -86,6 +87,9 @@ func New(options Options) (*Catalog, error) {
 		}
 		c.data = append(c.data, path)
 	}
+	if err := c.checkTables(); err != nil {
+		return nil, err
+	}
 	return c, nil
 }
 
@@ -95,6 +99,9 @@ func (c *Catalog) declare(name string, spec connectors.Spec, database bool) (err
 	}
 	if err := spec.Validate(); err != nil {
 		return err
+	}
+	if !database && namesTable(spec) {
+		return c.declareTable(name, spec)
 	}
 	if spec.Format != "" {
 		if _, err := c.formats.ByName(spec.Format); err != nil {
@@ -106,23 +113,32 @@ func (c *Catalog) declare(name string, spec connectors.Spec, database bool) (err
 	return err
 }
 
-// Snapshot lists the sources as they are now. It opens no file source, and a database only if that has changed.
-func (c *Catalog) Snapshot(ctx context.Context) (feature.Snapshot, error) {
+// entries lists the declared files and databases, and those that the data paths hold now.
+func (c *Catalog) entries() []entry {
 	entries := slices.Clone(c.declared)
 	for i, declared := range entries {
 		if !declared.database {
 			entries[i].location, entries[i].err = c.locate(declared.location.Spec)
 		}
 	}
+	return c.addData(entries)
+}
+
+// Snapshot lists the sources as they are now. It opens no file source, and a database only if that has changed.
+func (c *Catalog) Snapshot(ctx context.Context) (feature.Snapshot, error) {
 	snapshot := feature.Snapshot{InMemory: c.databases.InMemory()}
-	for _, e := range c.addData(entries) {
-		if e.database {
-			connection := c.databases.Connect(e.handle, e.location.Spec.Path)
-			snapshot.Connections = append(snapshot.Connections, connection)
-			snapshot.Sources = append(snapshot.Sources, connection.Sources(ctx)...)
-		} else {
+	entries := c.entries()
+	for _, e := range entries {
+		if !e.database {
 			snapshot.Sources = append(snapshot.Sources, c.source(e))
+			continue
 		}
+		connection := c.databases.Connect(e.handle, e.location.Spec.Path)
+		snapshot.Connections = append(snapshot.Connections, connection)
+		snapshot.Sources = append(snapshot.Sources, c.undeclaredTables(ctx, e, connection)...)
+	}
+	for _, table := range c.tables {
+		snapshot.Sources = append(snapshot.Sources, c.tableSource(table, entries))
 	}
 	for i, source := range snapshot.Sources {
 		snapshot.Sources[i].Open = once(source.Open)
@@ -135,16 +151,15 @@ func (c *Catalog) Snapshot(ctx context.Context) (feature.Snapshot, error) {
 }
 
 func (c *Catalog) source(e entry) feature.Source {
-	at := e.location
-	return feature.Source{
-		Name: e.handle, Handle: e.handle, Format: at.Format.Name, Keys: at.Spec.Keys, Time: at.Spec.Time,
-		Open: func(ctx context.Context) (feature.Table, error) {
-			if e.err != nil {
-				return nil, e.err
-			}
-			return c.opener.Open(ctx, at)
-		},
+	source, _ := e.location.Spec.Source()
+	source.Name, source.Handle, source.Format = e.handle, e.handle, e.location.Format.Name
+	source.Open = func(ctx context.Context) (feature.Table, error) {
+		if e.err != nil {
+			return nil, e.err
+		}
+		return c.opener.Open(ctx, e.location)
 	}
+	return source
 }
 
 // once keeps the first outcome, unless that came from the caller giving up.

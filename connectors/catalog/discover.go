@@ -54,7 +54,14 @@ func (c *Catalog) addData(declared []entry) []entry {
 			}
 		}
 	}
-	separate(declared, found)
+	taken := slices.Clone(declared)
+	for _, table := range c.tables {
+		// A database may share its name with a table, but a file would be ambiguous with it.
+		if !slices.ContainsFunc(found, func(e entry) bool { return e.database && e.handle == table.name }) {
+			taken = append(taken, entry{handle: table.name})
+		}
+	}
+	separate(taken, found)
 	return append(declared, found...)
 }
 

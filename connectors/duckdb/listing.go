@@ -4,6 +4,7 @@ import (
 	"context"
 	"strings"
 
+	"fletching/connectors"
 	"fletching/feature"
 	"fletching/internal/duck"
 )
@@ -63,13 +64,39 @@ func (c *Connection) Sources(ctx context.Context) []feature.Source {
 	sources := make([]feature.Source, len(relations))
 	for i, r := range relations {
 		sources[i] = feature.Source{Name: r.name, Handle: c.handle, Format: "duckdb", Open: func(context.Context) (feature.Table, error) {
-			if r.err != nil {
-				return nil, r.err
-			}
-			return table{c, r}, nil
+			return c.open(r)
 		}}
 	}
 	return sources
+}
+
+// SameTable reports whether a name means a listed table. As in SQL, letter case and the schema main make no difference.
+func SameTable(name, listed string) bool {
+	return strings.EqualFold(name, listed) || strings.EqualFold(name, "main."+listed)
+}
+
+// Table opens a table or view by name.
+func (c *Connection) Table(ctx context.Context, name string) (feature.Table, error) {
+	relations, err := c.relations(ctx)
+	if err != nil {
+		return nil, err
+	}
+	var names []string
+	for _, r := range relations {
+		if names = append(names, r.name); SameTable(name, r.name) {
+			return c.open(r)
+		}
+	}
+	fault := feature.Unknown(feature.NotFound, "table", name, names)
+	fault.Message = connectors.Short(c.path) + ": " + fault.Message
+	return nil, fault
+}
+
+func (c *Connection) open(r *relation) (feature.Table, error) {
+	if r.err != nil {
+		return nil, r.err
+	}
+	return table{c, r}, nil
 }
 
 // Query implements feature.Connection.
