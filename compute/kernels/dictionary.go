@@ -153,7 +153,10 @@ func dictionary[K int64 | string](w *workspace, n int, source keySource[K], orde
 		}
 	}
 	if ordered {
-		ranks := ranksOf(merged.keys)
+		ranks, err := ranksOf(w, merged.keys)
+		if err != nil {
+			return nil, nil, err
+		}
 		for _, numbers := range renumbering {
 			for i, id := range numbers {
 				numbers[i] = ranks[id]
@@ -169,7 +172,11 @@ func dictionary[K int64 | string](w *workspace, n int, source keySource[K], orde
 }
 
 // ranksOf returns each distinct key's place in sorted order.
-func ranksOf[K int64 | string](keys []K) []int32 {
+func ranksOf[K int64 | string](w *workspace, keys []K) (ranks []int32, err error) {
+	if numbers, ok := any(keys).([]int64); ok {
+		ranks, _, err = numberBySorting(w, slices.Clone(numbers))
+		return ranks, err
+	}
 	type entry struct {
 		key K
 		id  int32
@@ -179,9 +186,9 @@ func ranksOf[K int64 | string](keys []K) []int32 {
 		entries[id] = entry{key, int32(id)}
 	}
 	slices.SortFunc(entries, func(a, b entry) int { return cmp.Compare(a.key, b.key) })
-	ranks := make([]int32, len(keys))
+	ranks = make([]int32, len(keys))
 	for rank, sorted := range entries {
 		ranks[sorted.id] = int32(rank)
 	}
-	return ranks
+	return ranks, nil
 }

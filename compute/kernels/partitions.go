@@ -31,7 +31,13 @@ func partitionsOf(w *workspace, columns []arrow.Array, ordered bool) (ids []int3
 			return nil, index, err
 		}
 		if index.columns = append(index.columns, how); ids != nil {
-			if own, how, err = numberKeys(w, paired(w, ids, own, how.count), ordered); err != nil {
+			// Pairs are mostly distinct, so to put them in order it is quicker to sort them all than to hash them first.
+			if pairs := paired(w, ids, own, how.count); ordered && index.count*how.count > len(pairs) {
+				own, how.count, err = numberBySorting(w, pairs)
+			} else {
+				own, how, err = numberKeys(w, pairs, ordered)
+			}
+			if err != nil {
 				return nil, index, err
 			}
 			index.pairs = append(index.pairs, how)
@@ -83,6 +89,19 @@ func numberKeys(w *workspace, keys []int64, ordered bool) (ids []int32, how numb
 			ids[i] = int32(keys[i] - low)
 		}
 	})
+}
+
+// numberBySorting numbers keys in order, and leaves them sorted.
+func numberBySorting(w *workspace, keys []int64) (ids []int32, count int, err error) {
+	ids, rows := scratch[int32](w, len(keys)), sequence(w, len(keys))
+	if err := sortRuns(w, keys, rows, []int32{0, int32(len(keys))}); err != nil {
+		return nil, 0, err
+	}
+	for i, row := range rows {
+		count += one(i == 0 || keys[i] != keys[i-1])
+		ids[row] = int32(count - 1)
+	}
+	return ids, count, nil
 }
 
 // find returns the id of each of so many keys, or none for one that is unknown or has a null.
