@@ -35,11 +35,14 @@ func NewTimeline(label string, from, into Side, versions Versions, strict bool) 
 	if created.Column == nil {
 		created = into.Time
 	}
+	if _, _, t.err = matchTimes(from.Time, created, false); t.err != nil {
+		return t
+	}
+	// In the finer of their units, so that a row's own time is not rounded where it stands in.
+	created.Column = Coalesce(Alike(created.Column, into.Time.Column))
 	if t.history.KnownBy, t.history.Known, t.err = matchTimes(from.Time, created, false); t.err != nil {
 		return t
 	}
-	own, _, err := matchTimes(into.Time, created, true)
-	t.history.Known, t.err = Coalesce(t.history.Known, own), err
 	if len(versions.RowID) > 0 {
 		next := Over(Statistic{Kind: Shift, N: -1}, t.history.Known, Layout{Partition: versions.RowID, Order: t.history.Known}, Frame{})
 		t.history.Replaced = Mask(next, Not(anyNull(versions.RowID)))

@@ -25,12 +25,12 @@ type keyIndex struct {
 // partitionsOf gives each row the id of its key, in key order if asked. Only an index
 // that is not in key order can find keys again.
 func partitionsOf(w *workspace, columns []arrow.Array, ordered bool) (ids []int32, index keyIndex, err error) {
-	for _, column := range columns {
+	for i, column := range columns {
 		own, how, err := numberColumn(w, column, ordered)
 		if err != nil {
 			return nil, index, err
 		}
-		if index.columns = append(index.columns, how); ids != nil {
+		if index.columns = append(index.columns, how); i > 0 {
 			// Pairs are mostly distinct, so to put them in order it is quicker to sort them all than to hash them first.
 			if pairs := paired(w, ids, own, how.count); ordered && index.count*how.count > len(pairs) {
 				own, how.count, err = numberBySorting(w, pairs)
