@@ -184,7 +184,7 @@ func (s *Step) addToLayout(c *feature.Column, borrows bool) {
 			fits = !late && slices.Equal(feature.IDs(layout.Partition), partition)
 		}
 		if fits {
-			s.Layouts[i].Windows = append(layout.Windows, c)
+			s.Layouts[i].Windows = append(s.Layouts[i].Windows, c)
 			return
 		}
 	}
