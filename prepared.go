@@ -27,6 +27,7 @@ type Prepared struct {
 	resolution *resolver.Resolution
 	report     resolver.Report
 	labels     []feature.Label
+	uploads    attached
 
 	table    *Output
 	tableErr error
@@ -51,8 +52,8 @@ type Output struct {
 	stream feature.Stream
 }
 
-func newPrepared(service *Service, resolution *resolver.Resolution, report resolver.Report) (*Prepared, error) {
-	p := &Prepared{service: service, resolution: resolution, report: report, labels: report.Labels()}
+func newPrepared(service *Service, resolution *resolver.Resolution, report resolver.Report, uploads attached) (*Prepared, error) {
+	p := &Prepared{service: service, resolution: resolution, report: report, labels: report.Labels(), uploads: uploads}
 	p.groups = sync.OnceValues(p.planGroups)
 	var outputs []*Output
 	whole, err := resolution.Table()
@@ -101,13 +102,17 @@ func (p *Prepared) output(part resolver.Part) (*Output, error) {
 		fields[i] = arrow.Field{Name: column.Name, Type: column.Column.Type, Nullable: true}
 	}
 	metadata, rows := arrow.MetadataFrom(map[string]string{PlanKey: string(explanation)}), columns[0].Rows
+	stream := p.service.runner.Stream(plan, compute.Settings{
+		Parallelism: request.Parallelism,
+		Share:       part.Group != "" && (request.Cache == nil || *request.Cache),
+	})
 	output := &Output{
 		Group: part.Group, Features: part.Features, Rows: rows.ID, Count: -1,
 		Pin: feature.Fingerprint(feature.IDs(columns)), Schema: arrow.NewSchema(fields, &metadata), plan: plan,
-		stream: p.service.runner.Stream(plan, compute.Settings{
-			Parallelism: request.Parallelism,
-			Share:       part.Group != "" && (request.Cache == nil || *request.Cache),
-		}),
+		stream: func(ctx context.Context, emit func(arrow.RecordBatch) error) error {
+			defer p.service.uploads.use(p.uploads)()
+			return stream(ctx, emit)
+		},
 	}
 	if rows.Parent == nil {
 		output.Count = rows.Count

@@ -7,6 +7,7 @@ import (
 	"context"
 	"iter"
 	"slices"
+	"time"
 
 	"github.com/KimMachineGun/automemlimit/memlimit"
 	"github.com/apache/arrow-go/v18/arrow"
@@ -48,6 +49,12 @@ type Options struct {
 	// Logger defaults to none, and Allocator to one that reuses released buffers.
 	Logger    hclog.Logger
 	Allocator memory.Allocator
+	// UploadLimit is the most bytes in one upload. It defaults to an eighth of the memory, and is at most 1 GiB.
+	UploadLimit int64
+	// UploadLife is how long an upload lasts without use. It defaults to an hour.
+	UploadLife time.Duration
+	// Refresh is how often live calls look for changes in sources that do not say. It defaults to 250 ms.
+	Refresh time.Duration
 }
 
 // Service answers requests, any number at once.
@@ -60,6 +67,10 @@ type Service struct {
 	catalog  *catalog.Catalog
 	resolver *resolver.Resolver
 	runner   *compute.Runner
+
+	uploads   *uploads
+	followers followers
+	refresh   time.Duration
 }
 
 // New returns a service, which the caller closes.
@@ -67,6 +78,7 @@ func New(options Options) (_ *Service, err error) {
 	s := &Service{config: options.Config, duck: &duck.Pool{}}
 	s.parser, s.engines = sqlexpr.NewParser(s.duck), []compute.Engine{kernels.Engine{}, duckdb.New(s.duck)}
 	s.runner = newRunner(options, s.engines)
+	s.uploads, s.followers.byKey, s.refresh = newUploads(options, s.runner.Budget), map[string]*follower{}, cmp.Or(options.Refresh, defaultRefresh)
 	if s.groups, err = enabled(slices.Concat(groups.Builtin(), options.Groups), options.Config.Groups); err != nil {
 		return nil, err
 	}
@@ -131,8 +143,9 @@ func enabled(all []*feature.Group, lists config.Groups) ([]*feature.Group, error
 	}), nil
 }
 
-// Close frees what the service holds. No request may be running.
+// Close frees what the service holds. No request may be running, and no exchange open.
 func (s *Service) Close() {
+	s.uploads.close()
 	s.runner.Budget.Shelf().Clear()
 	s.parser.Close()
 	s.duck.Close()
@@ -153,17 +166,29 @@ func (s *Service) Prepare(ctx context.Context, request feature.Request) (*Prepar
 func (s *Service) prepare(ctx context.Context, request feature.Request) (prepared *Prepared, report resolver.Report, err error) {
 	report = resolver.ReportOf(nil)
 	err = parallel.Safely(func() error {
-		snapshot, err := s.catalog.Snapshot(ctx)
+		uploads, err := s.uploads.find(request)
+		if err != nil {
+			return err
+		}
+		defer s.uploads.use(uploads)()
+		snapshot, err := s.snapshot(ctx, uploads)
 		if err != nil {
 			return err
 		}
 		var resolution *resolver.Resolution
 		if resolution, report, err = s.resolver.Resolve(ctx, snapshot, request); err == nil {
-			prepared, err = newPrepared(s, resolution, report)
+			prepared, err = newPrepared(s, resolution, report, uploads)
 		}
 		return err
 	})
 	return prepared, report.With(err), err
+}
+
+// snapshot is the data that a request with some uploads sees.
+func (s *Service) snapshot(ctx context.Context, uploads attached) (feature.Snapshot, error) {
+	snapshot, err := s.catalog.Snapshot(ctx)
+	uploads.addTo(&snapshot)
+	return snapshot, err
 }
 
 // Run returns all the features of a request as one table, which the caller releases.

@@ -3,6 +3,8 @@ package compute
 import (
 	"context"
 	"sync"
+
+	"fletching/feature"
 )
 
 // Budget is the memory that all runs share, whatever their engine. Waiters are not served
@@ -13,6 +15,8 @@ type Budget struct {
 
 	mu   sync.Mutex
 	used int64
+	// lasting is the part of used that no run will give back: uploads, and the sources of live calls.
+	lasting int64
 	// freed is closed, and replaced, whenever memory comes back.
 	freed chan struct{}
 }
@@ -46,6 +50,48 @@ func (b *Budget) Reserve(ctx context.Context, bytes int64) (release func(), err 
 	}
 }
 
+// settle is Reserve for a run that cannot do with less. It does not wait for what lasts, which may never come back.
+func (b *Budget) settle(ctx context.Context, bytes int64) (release func(), err error) {
+	for {
+		if release, _ := b.try(bytes); release != nil {
+			return release, nil
+		}
+		b.shelf.Clear()
+		b.mu.Lock()
+		room := max(b.total-b.total/8-b.lasting, 0)
+		b.mu.Unlock()
+		release, freed := b.try(min(bytes, room))
+		if release != nil {
+			return release, nil
+		}
+		select {
+		case <-freed:
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		}
+	}
+}
+
+// Occupy reserves bytes for something that outlasts a run.
+func (b *Budget) Occupy(ctx context.Context, bytes int64, what string) (release func(), err error) {
+	done, err := b.reserveSoon(ctx, bytes, what)
+	if err != nil {
+		return nil, err
+	}
+	defer done()
+	return b.take(bytes), nil
+}
+
+// reserveSoon is Reserve for a caller that would rather fail than wait long.
+func (b *Budget) reserveSoon(ctx context.Context, bytes int64, what string) (release func(), err error) {
+	impatient, cancel := context.WithTimeout(ctx, 5*patience)
+	defer cancel()
+	if release, err = b.Reserve(impatient, bytes); err != nil && ctx.Err() == nil {
+		return nil, feature.Errorf(feature.Exhausted, "%s needs %d MiB of memory, and other work holds it; try again, or raise --memory", what, bytes>>20+1)
+	}
+	return release, err
+}
+
 // try reserves the bytes if they are free, and otherwise returns a signal of when to try again.
 func (b *Budget) try(bytes int64) (release func(), freed <-chan struct{}) {
 	// Large runs leave an eighth alone, so that stalled ones cannot shut out the small.
@@ -63,12 +109,17 @@ func (b *Budget) try(bytes int64) (release func(), freed <-chan struct{}) {
 	return func() { b.give(bytes) }, nil
 }
 
-// take moves bytes that are already in use, under a reservation about to end, to one of their own.
+// take moves bytes that are already in use, under a reservation about to end, to a lasting one.
 func (b *Budget) take(bytes int64) (release func()) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.used += bytes
-	return func() { b.give(bytes) }
+	b.used, b.lasting = b.used+bytes, b.lasting+bytes
+	return func() {
+		b.mu.Lock()
+		b.lasting -= bytes
+		b.mu.Unlock()
+		b.give(bytes)
+	}
 }
 
 func (b *Budget) give(bytes int64) {

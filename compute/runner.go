@@ -63,8 +63,6 @@ type run struct {
 	env Env
 	// spilling is set when other runs hold the memory that the plan counted on.
 	spilling bool
-	// request stands in for the session's parameter table.
-	request feature.Table
 }
 
 // reserve takes the memory of all steps at once, so that two runs cannot each wait for the other's.
@@ -86,7 +84,7 @@ func (r *run) reserve(ctx context.Context, plan *planner.Plan) (release func(), 
 		}
 		r.spilling = true
 	}
-	return r.Budget.Reserve(ctx, reduced)
+	return r.Budget.settle(ctx, reduced)
 }
 
 func (r *run) wouldSpill(step *planner.Step) bool { return step.Spills && step.Memory > r.SpillMemory }
@@ -94,6 +92,13 @@ func (r *run) wouldSpill(step *planner.Step) bool { return step.Spills && step.M
 func (r *run) open(step *planner.Step) feature.Stream {
 	env := r.env
 	env.Memory, env.step = step.Memory, step
+	if env.session != nil && !varies(step) {
+		return env.session.replay(step)
+	}
+	if env.session != nil && step.Engine == feature.Arrow {
+		// The plan was sized for a usual batch.
+		env.Memory = max(env.Memory, r.Budget.StepLimit())
+	}
 	var input, output feature.Stream
 	if step.Input != nil {
 		input = r.open(step.Input)

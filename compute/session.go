@@ -3,21 +3,30 @@ package compute
 import (
 	"context"
 	"runtime"
+	"slices"
 	"sync"
 
 	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/memory"
 
 	"fletching/feature"
+	"fletching/internal/batches"
 	"fletching/internal/parallel"
 	"fletching/planner"
 )
 
+// valueBytes is the guess at what a step of a session needs for each row of each column.
+const valueBytes = 32
+
 // Session runs one plan again and again, one run at a time, with another table in place of
-// its parameter each time. What does not depend on that table is made once.
+// its parameter each time. What does not depend on that table is made once, and no source is read again.
 type Session struct {
 	runner    *Runner
 	plan      *planner.Plan
 	parameter feature.Table
+	argument  argument
+	// small is the plan on one goroutine, and large on all cores.
+	small, large feature.Stream
 
 	mu   sync.Mutex
 	kept map[*planner.Step]kept
@@ -28,18 +37,48 @@ type kept struct {
 	giveBack func(stale bool)
 }
 
-// NewSession returns a session, which the caller closes.
+// argument is the table of the current run.
+type argument struct{ feature.Table }
+
+func (a *argument) Scan(mem memory.Allocator, columns []string) feature.Stream {
+	return func(ctx context.Context, emit func(arrow.RecordBatch) error) error {
+		return a.Table.Scan(mem, columns)(ctx, emit)
+	}
+}
+
+// NewSession returns a session, which the caller closes. The parameter is volatile, and has no rows.
 func (r *Runner) NewSession(plan *planner.Plan, parameter feature.Table) *Session {
 	return &Session{runner: r, plan: plan, parameter: parameter, kept: map[*planner.Step]kept{}}
 }
 
-// Run computes the plan for a table of so many rows. The first run loads the sources that the plan looks into.
+// Load brings in the sources, which the first run would otherwise do.
+func (s *Session) Load(ctx context.Context) error {
+	return s.Run(ctx, s.parameter, 0, func(arrow.RecordBatch) error { return nil })
+}
+
+// Run computes the plan for a table of so many rows.
 func (s *Session) Run(ctx context.Context, table feature.Table, rows int64, emit func(arrow.RecordBatch) error) error {
-	run := &run{Runner: s.runner, request: table, env: Env{Allocator: s.runner.Allocator, Workers: 1, session: s}}
+	stream, workers := &s.small, 1
 	if rows > feature.BatchRows {
-		run.env.Workers = runtime.GOMAXPROCS(0)
+		stream, workers = &s.large, runtime.GOMAXPROCS(0)
+		var columns int64
+		for _, step := range s.plan.Steps {
+			columns += int64(len(step.Computes))
+		}
+		release, err := s.runner.Budget.reserveSoon(ctx, min(rows*columns*valueBytes, s.runner.Budget.Total()/8), "the batch")
+		if err != nil {
+			return err
+		}
+		defer release()
 	}
-	return parallel.Safely(func() error { return run.open(s.plan.Result())(ctx, emit) })
+	s.argument.Table = table
+	defer func() { s.argument.Table = nil }()
+	return parallel.Safely(func() error {
+		if *stream == nil {
+			*stream = (&run{Runner: s.runner, env: Env{Allocator: s.runner.Allocator, Workers: workers, session: s}}).open(s.plan.Result())
+		}
+		return (*stream)(ctx, emit)
+	})
 }
 
 // Close frees what the session kept. Stale says that its sources have changed, so that no other will want it.
@@ -51,18 +90,69 @@ func (s *Session) Close(stale bool) {
 }
 
 func (r *run) tableOf(step *planner.Step) feature.Table {
-	if r.env.session != nil && step.Rows.Table == r.env.session.parameter {
-		return r.request
+	if s := r.env.session; s != nil && step.Rows.Table == s.parameter {
+		return &s.argument
 	}
 	return step.Rows.Table
 }
 
-// beside returns the run for a step's side. In a session a side that is the same each time is an ordinary run.
+// varies reports whether a step's output may differ between runs.
+func varies(step *planner.Step) bool {
+	return step.Rows.Volatile || slices.ContainsFunc(step.Output, func(c *feature.Column) bool { return c.Volatile })
+}
+
+// beside returns the run for a step's side. A side that the arrow engine makes [Resident] is read once, by an ordinary run.
 func (r *run) beside(step *planner.Step) *run {
-	if r.env.session == nil || step.SideIsVolatile() {
+	if r.env.session == nil || step.SideIsVolatile() || step.Engine != feature.Arrow || !step.HoldsRows() {
 		return r
 	}
-	return &run{Runner: r.Runner, env: Env{Allocator: r.Allocator, Workers: runtime.GOMAXPROCS(0)}}
+	return r.ordinary()
+}
+
+func (r *Runner) ordinary() *run {
+	return &run{Runner: r, env: Env{Allocator: r.Allocator, Workers: runtime.GOMAXPROCS(0)}}
+}
+
+// recording is the output of a step.
+type recording struct{ batches []arrow.RecordBatch }
+
+func (r *recording) Release() { batches.Release(r.batches) }
+
+// replay streams, from memory, the output of a step that is the same in every run.
+func (s *Session) replay(step *planner.Step) feature.Stream {
+	key := func() string { return feature.Fingerprint("output", step.Rows.ID, feature.IDs(step.Output)) }
+	return func(ctx context.Context, emit func(arrow.RecordBatch) error) error {
+		found, err := s.resident(ctx, step, step, key, func() (Releaser, int64, error) { return s.record(ctx, step) })
+		if err != nil {
+			return err
+		}
+		for _, batch := range found.(*recording).batches {
+			if err := emit(batch); err != nil {
+				return err
+			}
+		}
+		return ctx.Err()
+	}
+}
+
+func (s *Session) record(ctx context.Context, step *planner.Step) (_ Releaser, bytes int64, err error) {
+	all, limit := &recording{}, s.runner.Budget.StepLimit()/2
+	err = s.runner.ordinary().open(step)(ctx, func(batch arrow.RecordBatch) error {
+		for _, values := range batch.Columns() {
+			size, _ := sizeOf(values)
+			bytes += size
+		}
+		if bytes > limit {
+			return feature.Errorf(feature.Exhausted, "live calls keep %s in memory, and it needs more than %d MiB; raise --memory", step.Rows, limit>>20)
+		}
+		batch.Retain()
+		all.batches = append(all.batches, batch)
+		return nil
+	})
+	if err != nil {
+		all.Release()
+	}
+	return all, bytes, err
 }
 
 func (s *Session) once(step *planner.Step, create func() (kept, error)) (Releaser, error) {
@@ -109,36 +199,33 @@ func Resident[T Releaser](ctx context.Context, env Env, key func() string, load 
 		return work, work.Release, nil
 	}
 	env.Workers = runtime.GOMAXPROCS(0)
-	found, err := s.once(env.step, func() (item kept, err error) {
-		item.work, item.giveBack, err = s.runner.Budget.shelf.borrow(ctx, key(), func() (Releaser, func(), error) {
-			release, err := s.reserveToLoad(ctx, env.step)
-			if err != nil {
-				return nil, nil, err
-			}
-			defer release()
-			work, bytes, err := load(env)
-			if err != nil {
-				return nil, nil, err
-			}
-			return work, s.runner.Budget.take(bytes), nil
-		})
-		return item, err
-	})
+	found, err := s.resident(ctx, env.step, env.step.Side, key, func() (Releaser, int64, error) { return load(env) })
 	work, _ = found.(T)
 	return work, func() {}, err
 }
 
-// loadPatience is how long a session waits for the memory to load a source.
-const loadPatience = 5 * patience
-
-func (s *Session) reserveToLoad(ctx context.Context, step *planner.Step) (release func(), err error) {
-	bytes := step.Memory + memoryOf(step.Side)
-	impatient, cancel := context.WithTimeout(ctx, loadPatience)
-	defer cancel()
-	if release, err = s.runner.Budget.Reserve(impatient, bytes); err != nil && ctx.Err() == nil {
-		return nil, feature.Errorf(feature.Exhausted, "live calls need %d MiB to load %s, and other work holds it; try again, or raise --memory", bytes>>20, step.Side.Rows)
-	}
-	return release, err
+// resident borrows what a step keeps of the output of from, and loads it if no session has.
+func (s *Session) resident(ctx context.Context, step, from *planner.Step, key func() string, load func() (Releaser, int64, error)) (Releaser, error) {
+	budget := s.runner.Budget
+	return s.once(step, func() (item kept, err error) {
+		item.work, item.giveBack, err = budget.shelf.borrow(ctx, key(), func() (Releaser, func(), error) {
+			needed := memoryOf(from)
+			if step != from {
+				needed += step.Memory
+			}
+			release, err := budget.reserveSoon(ctx, needed, "loading "+from.Rows.String()+" for live calls")
+			if err != nil {
+				return nil, nil, err
+			}
+			defer release()
+			work, bytes, err := load()
+			if err != nil {
+				return nil, nil, err
+			}
+			return work, budget.take(bytes), nil
+		})
+		return item, err
+	})
 }
 
 func memoryOf(step *planner.Step) int64 {

@@ -24,6 +24,7 @@ var actions = []action{
 	{"engines", "List the engines. Filters: name, search, available_only.", listing((*fletching.Service).Engines)},
 	{"extenders", "List the extenders. Filters: name, search, wraps.", listing((*fletching.Service).Extenders)},
 	{"sources", "List the sources and saved views, with their columns. Filters: name, search.", sources},
+	{"drop", `Free an upload before it expires. Takes {"handle": ...}, as DoPut gave it.`, drop},
 }
 
 // Act runs an action in this process, as DoAction does for a client, and returns its JSON.
@@ -76,6 +77,14 @@ func sources(ctx context.Context, service *fletching.Service, body []byte) (any,
 		return nil, err
 	}
 	return service.Sources(ctx, filter)
+}
+
+func drop(_ context.Context, service *fletching.Service, body []byte) (any, error) {
+	var upload uploaded
+	if err := feature.DecodeJSON(body, &upload); err != nil {
+		return nil, err
+	}
+	return struct{}{}, service.Drop(upload.Handle)
 }
 
 func listing[Filter, Item any](list func(*fletching.Service, Filter) []Item) func(context.Context, *fletching.Service, []byte) (any, error) {

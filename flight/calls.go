@@ -21,6 +21,8 @@ const countHeader = "fletching-rows"
 type calls struct {
 	arrowflight.BaseFlightServer
 	service *fletching.Service
+	// stopping is closed when the server begins to stop.
+	stopping <-chan struct{}
 }
 
 func (c *calls) DoGet(ticket *arrowflight.Ticket, stream arrowflight.FlightService_DoGetServer) error {

@@ -1,6 +1,7 @@
 package flight
 
 import (
+	"math"
 	"runtime"
 	"slices"
 	"sync/atomic"
@@ -59,7 +60,12 @@ func newSender(stream grpc.ServerStream, schema *arrow.Schema) (*sender, error) 
 }
 
 // send waits while the client is behind. It cuts a batch that is too large for one message.
-func (s *sender) send(batch arrow.RecordBatch) error {
+func (s *sender) send(batch arrow.RecordBatch) error { return s.sendWithin(maxMessageBytes, batch) }
+
+// sendWhole is send without the cutting.
+func (s *sender) sendWhole(batch arrow.RecordBatch) error { return s.sendWithin(math.MaxInt, batch) }
+
+func (s *sender) sendWithin(limit int, batch arrow.RecordBatch) error {
 	first := s.encoded == nil
 	if err := s.encoder.Write(batch); err != nil {
 		return err
@@ -71,7 +77,7 @@ func (s *sender) send(batch arrow.RecordBatch) error {
 	}
 	// Dictionaries may come before the batch.
 	rows, last := batch.NumRows(), len(ready)-1
-	pieces := min(rows, int64(ready[last].size()/maxMessageBytes+1))
+	pieces := min(rows, int64(ready[last].size()/limit+1))
 	if pieces > 1 {
 		ready = ready[:last]
 	}

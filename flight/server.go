@@ -17,7 +17,6 @@ import (
 	"google.golang.org/grpc/keepalive"
 
 	"fletching"
-	"fletching/feature"
 	"fletching/internal/parallel"
 )
 
@@ -30,8 +29,8 @@ const (
 	pingTimeout = 30 * time.Second
 	// Fewer, larger writes save system calls; past this size the gain ends.
 	writeBufferBytes = 512 << 10
-	// There is room above the largest request, so that its own limit is the one reported.
-	maxReceiveBytes = 2 * feature.MaxRequestBytes
+	// There is room above the largest upload or batch, so that its own limit is usually the one reported.
+	messageSlack = 16 << 20
 )
 
 // Options adjust a server.
@@ -58,7 +57,7 @@ func Serve(ctx context.Context, listener net.Listener, service *fletching.Servic
 	server := grpc.NewServer(
 		grpc.ForceServerCodecV2(codec{encoding.GetCodecV2(proto.Name)}),
 		grpc.WriteBufferSize(writeBufferBytes),
-		grpc.MaxRecvMsgSize(maxReceiveBytes),
+		grpc.MaxRecvMsgSize(int(max(service.UploadLimit(), fletching.MaxBatchBytes)+messageSlack)),
 		grpc.WaitForHandlers(true),
 		grpc.ConnectionTimeout(handshakeTimeout),
 		grpc.KeepaliveParams(keepalive.ServerParameters{Time: pingAfter, Timeout: pingTimeout}),
@@ -74,9 +73,11 @@ func Serve(ctx context.Context, listener net.Listener, service *fletching.Servic
 			return options.guard(stream.Context(), func() error { return handle(impl, stream) })
 		}),
 	)
-	arrowflight.RegisterFlightServiceServer(server, &calls{service: service})
+	stopping := make(chan struct{})
+	arrowflight.RegisterFlightServiceServer(server, &calls{service: service, stopping: stopping})
 
 	stop := sync.OnceFunc(func() {
+		close(stopping)
 		defer time.AfterFunc(options.Grace, server.Stop).Stop()
 		server.GracefulStop()
 	})

@@ -39,6 +39,9 @@ func Emit(batch arrow.RecordBatch, emit func(arrow.RecordBatch) error) error {
 // Slices streams a batch of any size in pieces of at most rows, without copying.
 func Slices(batch arrow.RecordBatch, rows int64) feature.Stream {
 	return func(ctx context.Context, emit func(arrow.RecordBatch) error) error {
+		if n := batch.NumRows(); n > 0 && n <= rows && ctx.Err() == nil {
+			return emit(batch)
+		}
 		for start := int64(0); start < batch.NumRows() && ctx.Err() == nil; start += rows {
 			if err := Emit(batch.NewSlice(start, min(start+rows, batch.NumRows())), emit); err != nil {
 				return err

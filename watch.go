@@ -1,0 +1,110 @@
+package fletching
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	"fletching/feature"
+	"fletching/planner"
+)
+
+// watch is a table that planning opened, and how to open it again.
+type watch struct {
+	name     string
+	open     func(context.Context, feature.Snapshot) (feature.Table, error)
+	identity string
+	// refresh is the source's own interval, if it has one.
+	refresh time.Duration
+	// scanned tables are in the plan. The others were searched for names, or fitted on.
+	scanned bool
+}
+
+// identityOf is empty for a table that cannot be opened.
+func identityOf(table feature.Table, err error) string {
+	if err != nil {
+		return ""
+	}
+	return table.Identity()
+}
+
+// record notes each table that is opened through a snapshot. The result lists them, given the plan that came of it.
+func record(snapshot *feature.Snapshot) func(*planner.Plan) []*watch {
+	var mu sync.Mutex
+	var watches []*watch
+	note := func(w *watch) {
+		mu.Lock()
+		defer mu.Unlock()
+		if !slices.ContainsFunc(watches, func(other *watch) bool { return other.name == w.name && other.identity == w.identity }) {
+			watches = append(watches, w)
+		}
+	}
+	snapshot.Sources, snapshot.Connections = slices.Clone(snapshot.Sources), slices.Clone(snapshot.Connections)
+	for i, source := range snapshot.Sources {
+		snapshot.Sources[i].Open = func(ctx context.Context) (feature.Table, error) {
+			table, err := source.Open(ctx)
+			note(&watch{name: source.Name, open: reopen(source.Name, source.Handle), identity: identityOf(table, err), refresh: source.Refresh})
+			return table, err
+		}
+	}
+	for i, connection := range snapshot.Connections {
+		snapshot.Connections[i] = recordedConnection{connection, note}
+	}
+	return func(plan *planner.Plan) []*watch {
+		for _, w := range watches {
+			w.scanned = slices.ContainsFunc(plan.Steps, func(step *planner.Step) bool {
+				return step.Operator == planner.Scan && step.Rows.Table.Identity() == w.identity
+			})
+		}
+		return watches
+	}
+}
+
+func reopen(name, handle string) func(context.Context, feature.Snapshot) (feature.Table, error) {
+	return func(ctx context.Context, now feature.Snapshot) (feature.Table, error) {
+		for _, source := range now.Sources {
+			if source.Name == name && source.Handle == handle {
+				return source.Open(ctx)
+			}
+		}
+		return nil, feature.Errorf(feature.NotFound, "source %q is gone", name)
+	}
+}
+
+type recordedConnection struct {
+	feature.Connection
+	note func(*watch)
+}
+
+func (c recordedConnection) Query(ctx context.Context, sql string) (feature.Table, error) {
+	table, err := c.Connection.Query(ctx, sql)
+	c.note(&watch{name: c.Handle(), identity: identityOf(table, err), open: func(ctx context.Context, now feature.Snapshot) (feature.Table, error) {
+		for _, connection := range now.Connections {
+			if connection.Handle() == c.Handle() {
+				return connection.Query(ctx, sql)
+			}
+		}
+		return nil, feature.Errorf(feature.NotFound, "connection %q is gone", c.Handle())
+	}})
+	return table, err
+}
+
+// changes returns a fingerprint of how the tables differ from when they were watched, or "" if none does.
+// That a scanned table cannot be opened is an error, lest its names be found elsewhere.
+func changes(ctx context.Context, watches []*watch, now feature.Snapshot) (string, error) {
+	var changed []string
+	for _, w := range watches {
+		table, err := w.open(ctx, now)
+		if err != nil && w.scanned {
+			return "", err
+		}
+		if identity := identityOf(table, err); identity != w.identity {
+			changed = append(changed, w.name, identity)
+		}
+	}
+	if changed == nil {
+		return "", nil
+	}
+	return feature.Fingerprint(changed), nil
+}
