@@ -11,7 +11,7 @@ build:
 demo: build build/demo-venv/.installed
 	@build/demo-venv/bin/python examples/demo/demo.py
 
-test: build .venv/.installed
+test: build .venv/.installed build/feast-venv/.installed
 	go test ./...
 	.venv/bin/pytest
 
@@ -23,7 +23,7 @@ lint: $(GOLANGCI_LINT) .venv/.installed
 	.venv/bin/mypy
 
 # Flags go in ARGS: make bench ARGS='--workload windows --size 5M --shape base'
-bench: build .venv/.installed
+bench: build .venv/.installed build/feast-venv/.installed
 	@env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE .venv/bin/python -m bench $(ARGS)
 
 clean:
@@ -39,6 +39,9 @@ endef
 	$(install-venv)
 
 build/demo-venv/.installed: requirements/demo.txt
+	$(install-venv)
+
+build/feast-venv/.installed: requirements/feast.txt requirements/demo.txt
 	$(install-venv)
 
 $(GOLANGCI_LINT):

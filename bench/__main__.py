@@ -2,16 +2,16 @@
 
 import argparse
 import sys
-from collections.abc import Iterator
+import time
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from bench import report
+from bench import live, report, streaming
 from bench.data import SHAPES, Dataset
-from bench.measure import Case, measure
+from bench.measure import Case, Run, measure
 from bench.peers import PEERS
 from bench.server import ROOT
-from bench.streaming import measure_streams
-from bench.workloads import WORKLOADS, Workload
+from bench.workloads import LIVE, LIVE_WORKLOADS, POINT_IN_TIME, ROWWISE, WORKLOADS, Workload
 
 SMALL, BASE, LARGE, STREAMED = 1_000, 5_000_000, 50_000_000, 100_000_000
 
@@ -36,42 +36,79 @@ def parse_flags() -> argparse.Namespace:
     parser.add_argument("--peers", nargs="+", type=peer_name, help=f"{', '.join(PEERS)}, or mloda:PandasDataFrame")
     parser.add_argument("--runs", type=int, default=5, help="timed runs of each peer (default: 5)")
     parser.add_argument("--data", type=Path, default=ROOT / "build" / "bench", help="the folder for generated files")
+    parser.add_argument("--generate-only", action="store_true", help="write the files, and time nothing")
     flags = parser.parse_args()
     if flags.runs < 1 or min(flags.size or [SMALL]) < 10:
         parser.error("it takes at least one run and ten rows")
     return flags
 
 
-def default_peers(workload: Workload, dataset: Dataset) -> list[str]:
-    """Leaves out the runs that take minutes."""
-    slow = dataset.rows > BASE or (dataset.rows == BASE and dataset.shape != "base")
-    return [peer for peer in PEERS if not (slow and peer in workload.slow_peers)]
+def peers_for(workload: Workload, dataset: Dataset, chosen: Sequence[str] | None) -> list[str]:
+    """Those of the chosen peers that can run the workload. The default leaves out the runs that take minutes."""
+    if chosen:
+        return [peer for peer in chosen if peer.partition(":")[0] in ("fletching", *workload.peers)]
+    if workload in LIVE_WORKLOADS or dataset.rows < BASE or (dataset.rows, dataset.shape) == (BASE, "base"):
+        # Feast reads no CSV, and needs to only for a training set.
+        unable = "feast" if (workload, dataset.shape) == (POINT_IN_TIME, "csv") else None
+        return ["fletching", *(peer for peer in workload.peers if peer != unable)]
+    return ["fletching", *(workload.shape_peers if dataset.rows == BASE else ["polars"])]
 
 
-def cases(flags: argparse.Namespace) -> Iterator[Case]:
+def cases(workload: Workload, flags: argparse.Namespace) -> Iterator[Case]:
     """Without flags, the base shape runs at every size and the other shapes at the base size."""
-    for workload in (WORKLOADS[name] for name in flags.workload if name in WORKLOADS):
-        for rows in flags.size or ([BASE] if flags.shape else [SMALL, BASE, LARGE]):
-            for shape in flags.shape or (workload.shapes if rows == BASE and not flags.size else ["base"]):
-                dataset = Dataset(flags.data.resolve(), rows, shape)
-                yield Case(workload, dataset, flags.peers or default_peers(workload, dataset))
+    sizes = flags.size or ([BASE] if flags.shape or workload in LIVE_WORKLOADS else [SMALL, BASE, LARGE])
+    for rows in [SMALL] if workload == LIVE else sizes:
+        for shape in flags.shape or (workload.shapes if rows == BASE and not flags.size else ["base"]):
+            dataset = Dataset(flags.data.resolve(), rows, shape)
+            if peers := peers_for(workload, dataset, flags.peers):
+                yield Case(workload, dataset, peers)
+
+
+def generate(name: str, flags: argparse.Namespace) -> None:
+    if name == "streaming":
+        for rows in flags.size or [STREAMED]:
+            for dataset in streaming.datasets(flags.data.resolve(), rows):
+                Case(ROWWISE, dataset, ()).generate()
+        return
+    for case in cases(WORKLOADS[name], flags):
+        (live.generate if case.workload in LIVE_WORKLOADS else Case.generate)(case)
+
+
+def tables(name: str, flags: argparse.Namespace) -> Iterator[str]:
+    if name == "streaming":
+        for rows in flags.size or [STREAMED]:
+            print(f"streaming, {rows:,} rows", file=sys.stderr)
+            yield report.streaming_table(streaming.measure_streams(flags.data.resolve(), rows, flags.runs))
+    elif chosen := list(cases(WORKLOADS[name], flags)):
+        if WORKLOADS[name] in LIVE_WORKLOADS:
+            yield report.live_table([(case, live.measure(case, flags.runs)) for case in announced(chosen)])
+        else:
+            yield report.comparison_table([(case, measure_aloud(case, flags.runs)) for case in announced(chosen)])
+
+
+def announced(chosen: Sequence[Case]) -> Iterator[Case]:
+    for case in chosen:
+        print(f"{time.strftime('%X')} {case}", file=sys.stderr)
+        yield case
+
+
+def measure_aloud(case: Case, count: int) -> dict[str, list[Run]]:
+    runs = measure(case, count)
+    for peer in runs:
+        print(f"  {peer}: {report.summary(runs[peer])}", file=sys.stderr)
+    return runs
 
 
 def main() -> None:
     flags = parse_flags()
-    results = []
-    for case in cases(flags):
-        print(case, file=sys.stderr)
-        runs = measure(case, flags.runs)
-        for peer in runs:
-            print(f"  {peer}: {report.summary(runs[peer])}", file=sys.stderr)
-        results.append((case, runs))
-    if results:
-        print(report.comparison_table(results), end="\n\n", flush=True)
-    for rows in (flags.size or [STREAMED]) if "streaming" in flags.workload else []:
-        print(f"streaming, {rows:,} rows", file=sys.stderr)
-        print(report.streaming_table(measure_streams(flags.data.resolve(), rows, flags.runs)), end="\n\n")
-    print(report.environment(flags.runs))
+    for name in flags.workload:
+        generate(name, flags)
+    if flags.generate_only:
+        return
+    print(report.environment(flags.runs), flush=True)
+    for name in flags.workload:
+        for table in tables(name, flags):
+            print(f"\n{table}", flush=True)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Generates the transactions that every workload reads."""
+"""Generates the transactions and labels that the workloads read."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -27,6 +27,8 @@ _START = np.datetime64("2025-01-01", "us")
 # window, and mloda on Polars widens it by a nanosecond for each row of the table.
 _TICK = np.timedelta64(100, "ms")
 _TICKS = 180 * 86_400 * 10
+END = _START + _TICKS * _TICK
+LABEL_TIME = "event_timestamp"
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,14 @@ class Dataset:
     @property
     def path(self) -> Path:
         return self.folder / f"{self.shape}-{self.rows}" / ("tx.csv" if self.shape == "csv" else "tx.parquet")
+
+    @property
+    def labels(self) -> Path:
+        return self.path.with_name("labels.parquet")
+
+    @property
+    def label_rows(self) -> int:
+        return self.rows // 10
 
     @property
     def keys(self) -> list[str]:
@@ -59,6 +69,16 @@ class Dataset:
             for chunk in chunks:
                 writer.write_table(chunk)
         partial.rename(self.path)
+
+    def generate_labels(self) -> None:
+        """Writes keys, drawn as the transactions' are, with times in random order."""
+        if self.labels.exists():
+            return
+        rng = np.random.default_rng(2)
+        times = _START + rng.integers(0, _TICKS, self.label_rows) * _TICK
+        partial = self.labels.with_suffix(".partial")
+        pyarrow.parquet.write_table(pa.table({**self._key_columns(rng, self.label_rows), LABEL_TIME: times}), partial)
+        partial.rename(self.labels)
 
     def _chunks(self) -> Iterator[pa.Table]:
         rng = np.random.default_rng(1)

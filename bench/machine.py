@@ -20,6 +20,12 @@ def peak_bytes(pid: int) -> int:
     return int(peak.split()[0]) * 1024 if peak else 0
 
 
+def reset_peak() -> None:
+    """Forgets this process's peak memory so far."""
+    if (path := Path("/proc/self/clear_refs")).exists():
+        path.write_text("5")
+
+
 def hardware() -> str:
     processor = _proc_field("/proc/cpuinfo", "model name") or platform.processor()
     memory = psutil.virtual_memory().total / 2**30

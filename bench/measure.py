@@ -1,24 +1,29 @@
-"""Times peers, each run in a process of its own."""
+"""Times peers, each in a process of its own."""
 
 import dataclasses
+import gc
 import importlib
-import multiprocessing
 import os
 import tempfile
 import time
-from collections.abc import Sequence
-from concurrent.futures import ProcessPoolExecutor
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
+from types import ModuleType
+from typing import cast
 
 import pyarrow as pa
 
+from bench.apart import process_for
 from bench.compare import check_equal
 from bench.data import Dataset
-from bench.machine import peak_bytes
+from bench.machine import peak_bytes, reset_peak
 from bench.workloads import Workload
 
 _WARM_UP_ROWS = 500
+# These take seconds to import, so each keeps one process for all the runs of a case.
+_SLOW_TO_START = ("mloda", "feast")
 
 
 @dataclass(frozen=True)
@@ -30,6 +35,12 @@ class Case:
     def __str__(self) -> str:
         return f"{self.workload.name}, {self.dataset.rows:,} rows, {self.dataset.shape}"
 
+    def generate(self) -> None:
+        for dataset in (self.dataset, _warm_up_data(self.dataset)):
+            dataset.generate()
+            if self.workload.at_labels:
+                dataset.generate_labels()
+
 
 @dataclass(frozen=True)
 class Run:
@@ -38,43 +49,58 @@ class Run:
     peak_bytes: int
 
 
-def verify(case: Case) -> None:
-    """Raises unless all peers give the same result. It also brings the file into the OS cache."""
-    case.dataset.generate()
-    _warm_up_data(case.dataset).generate()
+def measure(case: Case, runs: int) -> dict[str, list[Run]]:
+    """Checks the results, then lets the peers take turns, so that a slow minute falls on all of them."""
+    case.generate()
+    with _runner(case) as run:
+        _verify(case, run)
+        rounds = [{peer: run(peer, None) for peer in case.peers} for _ in range(runs)]
+    return {peer: [turn[peer] for turn in rounds] for peer in case.peers}
+
+
+def load(peer: str, workload: Workload) -> tuple[ModuleType, Workload]:
+    """Imports a peer, whose name may choose a backend, as `mloda:PyArrowTable` does."""
+    name, _, backend = peer.partition(":")
+    module = importlib.import_module(f"bench.peers.{name}")
+    return module, dataclasses.replace(workload, mloda_backend=backend or workload.mloda_backend)
+
+
+def _verify(case: Case, run: Callable[[str, Path | None], Run]) -> None:
+    """Raises unless all peers give the same result. It also brings the files into the OS cache."""
     with tempfile.TemporaryDirectory(dir=case.dataset.folder) as folder:
         results = {}
         for number, peer in enumerate(case.peers):
             path = Path(folder, f"{number}.arrow")
-            _run_apart(peer, case, path)
+            run(peer, path)
             results[peer] = pa.ipc.open_file(pa.memory_map(str(path))).read_all()
-        check_equal(results, case.workload.features, case.dataset.rows)
-
-
-def measure(case: Case, runs: int) -> dict[str, list[Run]]:
-    """Checks the results, then lets the peers take turns, so that a slow minute falls on all of them."""
-    verify(case)
-    rounds = [{peer: _run_apart(peer, case, None) for peer in case.peers} for _ in range(runs)]
-    return {peer: [turn[peer] for turn in rounds] for peer in case.peers}
+        rows = case.dataset.label_rows if case.workload.at_labels else case.dataset.rows
+        check_equal(results, case.workload.features, rows)
 
 
 def _warm_up_data(dataset: Dataset) -> Dataset:
     return dataclasses.replace(dataset, rows=_WARM_UP_ROWS)
 
 
-def _run_apart(peer: str, case: Case, result_path: Path | None) -> Run:
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-        return process.submit(_run, peer, case, result_path).result()
+@contextmanager
+def _runner(case: Case) -> Iterator[Callable[[str, Path | None], Run]]:
+    with ExitStack() as stack:
+        kept = {peer: stack.enter_context(process_for(peer)) for peer in case.peers if peer.startswith(_SLOW_TO_START)}
+
+        def run(peer: str, result_path: Path | None) -> Run:
+            with nullcontext(kept[peer]) if peer in kept else process_for(peer) as call:
+                return cast(Run, call("bench.measure:run_here", peer, case, result_path))
+
+        yield run
 
 
-def _run(peer: str, case: Case, result_path: Path | None) -> Run:
-    name, _, backend = peer.partition(":")
-    prepare = importlib.import_module(f"bench.peers.{name}").prepare
-    workload = dataclasses.replace(case.workload, mloda_backend=backend or case.workload.mloda_backend)
+def run_here(peer: str, case: Case, result_path: Path | None) -> Run:
+    module, workload = load(peer, case.workload)
     # Libraries import modules and start threads on first use. Fletching's timed server is not this one.
-    with prepare(workload, _warm_up_data(case.dataset)) as job:
+    with module.prepare(workload, _warm_up_data(case.dataset)) as job:
         job.run()
-    with prepare(workload, case.dataset) as job:
+    with module.prepare(workload, case.dataset) as job:
+        gc.collect()
+        reset_peak()
         started = time.perf_counter()
         result = job.run()
         seconds = time.perf_counter() - started

@@ -6,33 +6,47 @@ from collections.abc import Iterable, Mapping, Sequence
 from importlib.metadata import version
 from statistics import median
 
+from bench.apart import process_for
+from bench.live import Latency
 from bench.machine import hardware
 from bench.measure import Case, Run
-from bench.peers import HAND_WRITTEN, PEERS
+from bench.peers import PEERS
 from bench.server import BINARY
 from bench.streaming import Stream
-from bench.workloads import PURELY_ROWWISE
+from bench.workloads import HAND_WRITTEN, LIVE, PURELY_ROWWISE
 
 _ABSENT = "-"
 _FIRST_BATCH_GOAL = 0.01
 
 
 def comparison_table(results: Sequence[tuple[Case, Mapping[str, Sequence[Run]]]]) -> str:
+    """The cases of one workload."""
+    workload = results[0][0].workload
     peers = list(dict.fromkeys(peer for _, runs in results for peer in runs))
     peers.sort(key=lambda peer: PEERS.index(peer.partition(":")[0]))
-    header = ["Workload", "Rows", "Shape", *peers, "Against mloda", "Against the fastest hand-written"]
-    rows = [
-        [
-            case.workload.name,
-            f"{case.dataset.rows:,}",
-            case.dataset.shape,
-            *(summary(runs[peer]) if peer in runs else _ABSENT for peer in peers),
-            _speed_up(runs, [peer for peer in runs if peer.startswith("mloda")], case.workload.mloda_goal),
-            _speed_up(runs, [peer for peer in runs if peer in HAND_WRITTEN], case.workload.hand_written_goal),
-        ]
-        for case, runs in results
-    ]
-    return _table(header, rows)
+    rivals = list(dict.fromkeys(_rival(peer) for peer in peers if peer != "fletching"))
+    rows = []
+    for case, runs in results:
+        seconds = {peer: median(run.seconds for run in runs[peer]) for peer in runs}
+        summaries = (summary(runs[peer]) if peer in runs else _ABSENT for peer in peers)
+        rows.append([*_named(case), *summaries, *(_speed_up(seconds, rival, workload.goals) for rival in rivals)])
+    return _table(["Workload", "Rows", "Shape", *peers, *(f"Against {rival}" for rival in rivals)], rows)
+
+
+def live_table(results: Sequence[tuple[Case, Mapping[str, Sequence[Latency]]]]) -> str:
+    """The cases of one live workload, which all have the same peers."""
+    workload, peers = results[0][0].workload, results[0][0].peers
+    rivals = list(dict.fromkeys(_rival(peer) for peer in peers if peer != "fletching"))
+    rows = []
+    for case, rounds in results:
+        for quantile in ("p50", "p99"):
+            times = {peer: [getattr(latency, quantile) for latency in rounds[peer]] for peer in peers}
+            seconds = {peer: median(times[peer]) for peer in peers}
+            # Row-wise calls have a goal only for the typical one.
+            goals = workload.goals if quantile == "p50" or workload.at_labels else {}
+            speed_ups = (_speed_up(seconds, rival, goals) for rival in rivals)
+            rows.append([*_named(case), quantile, *(_duration(times[peer]) for peer in peers), *speed_ups])
+    return _table(["Workload", "Rows", "Shape", "Latency", *peers, *(f"Against {rival}" for rival in rivals)], rows)
 
 
 def streaming_table(results: Mapping[tuple[str, int], Sequence[Stream]]) -> str:
@@ -59,9 +73,12 @@ def environment(runs: int) -> str:
     packages = ", ".join(
         f"{name} {version(name)}" for name in ("pyarrow", "mloda", "mloda-community", "polars", "duckdb")
     )
+    with process_for("feast") as call:
+        feast, its_duckdb = (call("importlib.metadata:version", name) for name in ("feast", "duckdb"))
     return (
         f"Median of {runs} runs (fastest to slowest), and peak memory. {hardware()}.\n"
-        f"Fletching built with {go}; Python {platform.python_version()}, {packages}."
+        f"Fletching built with {go}; Python {platform.python_version()}, {packages}; "
+        f"feast {feast} on duckdb {its_duckdb}."
     )
 
 
@@ -69,12 +86,22 @@ def summary(runs: Sequence[Run]) -> str:
     return f"{_duration([run.seconds for run in runs])}, {_memory(run.peak_bytes for run in runs)}"
 
 
-def _speed_up(runs: Mapping[str, Sequence[Run]], rivals: Sequence[str], goal: float | None) -> str:
-    if not rivals or "fletching" not in runs:
+def _named(case: Case) -> list[str]:
+    if case.workload == LIVE:
+        return [case.workload.name, "1", case.dataset.shape]
+    return [case.workload.name, f"{case.dataset.rows:,}", case.dataset.shape]
+
+
+def _rival(peer: str) -> str:
+    return "hand-written" if peer in HAND_WRITTEN else peer.partition(":")[0]
+
+
+def _speed_up(seconds: Mapping[str, float], rival: str, goals: Mapping[str, float]) -> str:
+    theirs = [seconds[peer] for peer in seconds if _rival(peer) == rival]
+    if not theirs or "fletching" not in seconds:
         return _ABSENT
-    seconds = {peer: median(run.seconds for run in runs[peer]) for peer in runs}
-    ratio = min(seconds[peer] for peer in rivals) / seconds["fletching"]
-    return f"**{ratio:.1f}x**" + (_verdict(f"{goal:g}x", ratio >= goal) if goal else "")
+    ratio = min(theirs) / seconds["fletching"]
+    return f"**{ratio:.1f}x**" + (_verdict(f"{goals[rival]:g}x", ratio >= goals[rival]) if rival in goals else "")
 
 
 def _verdict(goal: str, met: bool) -> str:
@@ -83,6 +110,8 @@ def _verdict(goal: str, met: bool) -> str:
 
 def _duration(seconds: Sequence[float]) -> str:
     scale, unit, digits = (1000, "ms", 1) if median(seconds) < 0.1 else (1, "s", 2)
+    if median(seconds) < 0.001:
+        scale, unit, digits = 10**6, "µs", 0
     middle, low, high = (f"{scale * pick:.{digits}f}" for pick in (median(seconds), min(seconds), max(seconds)))
     return f"{middle} {unit} ({low} to {high})"
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from bench.compare import MismatchError
 from bench.data import Dataset
 from bench.machine import peak_bytes
-from bench.measure import Case, verify
+from bench.measure import Case, measure
 from bench.peers.fletching import connect
 from bench.workloads import PURELY_ROWWISE, ROWWISE, Workload
 
@@ -19,10 +19,14 @@ class Stream:
     server_peak_bytes: int
 
 
+def datasets(folder: Path, rows: int) -> tuple[Dataset, Dataset]:
+    return Dataset(folder, rows // 10), Dataset(folder, rows)
+
+
 def measure_streams(folder: Path, rows: int, runs: int) -> dict[tuple[str, int], list[Stream]]:
     """Streams both feature lists over `rows` and a tenth of them. The keys are a workload's name and a size."""
-    small, large = Dataset(folder, rows // 10), Dataset(folder, rows)
-    verify(Case(ROWWISE, small, ("fletching", "polars")))
+    small, large = datasets(folder, rows)
+    measure(Case(ROWWISE, small, ("fletching", "polars")), runs=0)
     large.generate()
     cases = [(workload, dataset) for workload in (PURELY_ROWWISE, ROWWISE) for dataset in (small, large)]
     _stream(PURELY_ROWWISE, large)  # Brings the file into the OS cache.

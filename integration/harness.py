@@ -3,8 +3,10 @@
 import json
 import re
 import subprocess
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from pathlib import Path
 
+import duckdb
 import numpy as np
 import pyarrow as pa
 import pyarrow.flight as flight
@@ -48,6 +50,21 @@ def write_files(folder, files):
     return folder
 
 
+def database(sql):
+    """The content of a DuckDB file, for write_files."""
+
+    def write(path):
+        with duckdb.connect(path) as connection:
+            connection.execute(sql)
+
+    return write
+
+
+def declared(files, **fields):
+    """A configuration in which each file is a source named after its stem, with the fields given by that name."""
+    return {"sources": {Path(name).stem: {"path": name, **fields.get(Path(name).stem, {})} for name in files}}
+
+
 def encode(request):
     return request if isinstance(request, bytes) else json.dumps(request).encode()
 
@@ -69,6 +86,46 @@ class Client:
 
     def info(self, *features, **fields):
         return self.flight.get_flight_info(descriptor(*features, **fields))
+
+    def put(self, table):
+        """Uploads a table, or a dict of columns, and returns its handle."""
+        table = pa.table(table)
+        writer, replies = self.flight.do_put(flight.FlightDescriptor.for_command(b""), table.schema)
+        with writer:
+            writer.write_table(table)
+            writer.done_writing()
+            reply = replies.read()
+        return json.loads(reply.to_pybytes())["handle"]
+
+    @contextmanager
+    def exchange(self, *features, **fields):
+        """Yields a function that sends one batch on an open DoExchange and returns its answer."""
+        writer, reader = self.flight.do_exchange(descriptor(*features, **fields))
+        begun = False
+
+        def call(columns, **metadata):
+            nonlocal begun
+            batch = pa.record_batch(columns)
+            # A write fails without a reason once the server has ended the call. The read then gives the reason.
+            with suppress(pa.ArrowException, flight.FlightError, OSError):
+                if not begun:
+                    begun = True
+                    writer.begin(batch.schema)
+                writer.write_with_metadata(batch, encode(metadata)) if metadata else writer.write_batch(batch)
+            answer = pa.table(reader.read_chunk().data)
+            answer.validate(full=True)
+            return answer
+
+        try:
+            yield call
+        except BaseException:
+            reader.cancel()
+            with suppress(pa.ArrowException, flight.FlightError, OSError):
+                writer.close()
+            raise
+        writer.done_writing()
+        assert list(reader) == [], "more answers than batches"
+        writer.close()
 
     def action(self, name, body=b""):
         [result] = self.flight.do_action(flight.Action(name, encode(body)))
@@ -138,3 +195,8 @@ def assert_same(got, expected):
     found = {name: difference(got[name], expected[name], 1e-5 if "std" in name else 1e-9) for name in got.column_names}
     report = "\n".join(f"{name}: {text}" for name, text in found.items() if text)
     assert not report, report
+
+
+def from_pandas(frame, like):
+    """A frame as a table with the types of another: pandas turns integers with gaps into floats."""
+    return pa.Table.from_pandas(frame[like.column_names], preserve_index=False).cast(like.schema)

@@ -1,6 +1,6 @@
 """Test data: a shop small enough to work out by eye, and seeded events full of awkward values."""
 
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 import numpy as np
 import pandas as pd
@@ -9,6 +9,12 @@ import pyarrow as pa
 
 def day(number):
     return datetime(2024, 1, number, tzinfo=UTC)
+
+
+def hours(*numbers, unit="us", zone="UTC"):
+    """A column of times, each so many hours into 2024 in UTC."""
+    times = [None if number is None else day(1) + timedelta(hours=number) for number in numbers]
+    return pa.array(times, pa.timestamp(unit, "UTC")).cast(pa.timestamp(unit, zone))
 
 
 SHOP = {
@@ -93,5 +99,18 @@ def events(rows=600, seed=7):
             "small": holes(rng.integers(-100, 100, rows).astype("int8")),
             "single": holes(rng.integers(-40, 40, rows).astype("float32") / 4),
             "word": holes(rng.choice(_WORDS, rows)),
+        }
+    )
+
+
+def history(rows, seed, time="ts", value="x"):
+    """Rows in random order over four days, on whole hours, so that times tie and fall on the edges of windows."""
+    rng = np.random.default_rng(seed)
+    return pa.table(
+        {
+            "user": rng.integers(0, 12, rows),
+            "shop": rng.choice(["north", "North", "süd"], rows),
+            time: hours(*rng.integers(0, 96, rows).tolist()),
+            value: pa.array(rng.integers(-40, 40, rows) / 4, mask=rng.random(rows) < 0.15),
         }
     )

@@ -3,19 +3,10 @@
 from datetime import UTC, datetime
 from decimal import Decimal
 
-import duckdb
 import pyarrow as pa
 import pytest
 
-from integration.harness import INVALID, NOT_FOUND, assert_same
-
-
-def database(sql):
-    def write(path):
-        with duckdb.connect(path) as connection:
-            connection.execute(sql)
-
-    return write
+from integration.harness import INVALID, NOT_FOUND, assert_same, database
 
 
 def orders(*totals):

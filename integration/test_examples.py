@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from collections import Counter
 
 import pyarrow as pa
 import pytest
@@ -24,11 +25,11 @@ def test_the_demo_streams_several_groups():
 
 
 def test_the_benchmarks_run_at_a_thousand_rows(tmp_path):
-    rows = [
-        line.split(" | ")[0]
-        for line in python("-m", "bench", "--size", "1000", "--runs", "1", "--data", tmp_path).splitlines()
-    ]
-    assert [rows.count(f"| {name}") for name in ("windows", "rowwise", "purely-rowwise")] == [1, 3, 2]
+    output = python("-m", "bench", "--size", "1000", "--runs", "1", "--data", tmp_path)
+    rows = Counter(line.split(" | ")[0].removeprefix("| ") for line in output.splitlines())
+    expected = {"windows": 1, "rowwise": 3, "point-in-time": 1, "label-windows": 1, "live": 2, "live-lookup": 2}
+    assert {name: rows[name] for name in expected} == expected
+    assert rows["purely-rowwise"] == 2
 
 
 @pytest.mark.parametrize("wrong", [[1.0, 2.001], [1.0, None], [2.0, 1.0], [1.0]])

@@ -196,3 +196,12 @@ def test_every_call_needs_the_token(guarded, call):
         with pytest.raises((flight.FlightUnauthenticatedError, OSError), match="unauthenticated"):
             CALLS[call](guarded, flight.FlightCallOptions(headers=[(b"authorization", header)] if header else []))
     assert CALLS[call](guarded, flight.FlightCallOptions(headers=[(b"authorization", b"Bearer open-sesame")]))
+
+
+@pytest.mark.parametrize("headers", [[], [(b"authorization", b"Bearer open-sesam")]])
+def test_uploads_and_live_calls_need_the_token(guarded, headers):
+    options = flight.FlightCallOptions(headers=headers)
+    with pytest.raises(flight.FlightUnauthenticatedError):
+        guarded.do_put(descriptor(), pa.schema({"x": pa.int64()}), options)[0].close()
+    with pytest.raises(flight.FlightUnauthenticatedError):
+        guarded.do_exchange(descriptor("x"), options)[0].close()

@@ -6,8 +6,7 @@ from typing import Any
 
 import pyarrow as pa
 
-HAND_WRITTEN = ("polars", "duckdb")
-PEERS = ("fletching", "mloda", *HAND_WRITTEN)
+PEERS = ("fletching", "mloda", "feast", "polars", "duckdb")
 
 
 @dataclass(frozen=True)
@@ -18,3 +17,13 @@ class Job:
     run: Callable[[], Any]
     to_arrow: Callable[[Any], pa.Table] = pa.table
     server_pid: int | None = None
+
+
+@dataclass(frozen=True)
+class LiveJob:
+    """What a peer's `prepare_live(workload, dataset, example_row)` context yields. Only `call` is timed."""
+
+    # Puts one row in the form that the peer takes.
+    encode: Callable[[pa.RecordBatch], Any]
+    call: Callable[[Any], Any]
+    to_arrow: Callable[[Any], pa.Table] = pa.table

@@ -6,9 +6,11 @@ from contextlib import contextmanager
 import duckdb
 import pyarrow as pa
 
-from bench.data import Dataset
+from bench.data import LABEL_TIME, Dataset
 from bench.peers import Job
-from bench.workloads import Workload
+from bench.workloads import SPANS, Workload
+
+LABELS = "SELECT *, row_number() OVER () AS position FROM read_parquet($labels)"
 
 
 def scan(dataset: Dataset) -> str:
@@ -57,8 +59,66 @@ def rowwise(connection: duckdb.DuckDBPyConnection, dataset: Dataset) -> pa.Table
     return connection.sql(query, params=source | constants).to_arrow_table()
 
 
+def point_in_time(connection: duckdb.DuckDBPyConnection, dataset: Dataset) -> pa.Table:
+    query = f"""
+        SELECT labels.* EXCLUDE (position), amount, qty
+        FROM ({LABELS}) labels ASOF LEFT JOIN {scan(dataset)} tx ON {same_key(dataset)} AND {LABEL_TIME} >= ts
+        ORDER BY position
+    """
+    return connection.sql(query, params=files(dataset)).to_arrow_table()
+
+
+def label_windows(connection: duckdb.DuckDBPyConnection, dataset: Dataset) -> pa.Table:
+    # Pairing each label with its key's rows beats sliding windows, until one key has most of them.
+    query = sliding_windows(dataset) if dataset.shape == "skewed" else joined_windows(dataset)
+    return connection.sql(query, params=files(dataset)).to_arrow_table()
+
+
+def joined_windows(dataset: Dataset) -> str:
+    spans = sorted({days for _, days in SPANS.values()})
+    starts = (f"{LABEL_TIME} - INTERVAL {days} DAYS AS start_{days}" for days in spans)
+    aggregates = (f"{how}(if(ts > start_{days}, amount, NULL)) AS {name}" for name, (how, days) in SPANS.items())
+    results = (f"coalesce({name}, 0) AS {name}" if how == "count" else name for name, (how, _) in SPANS.items())
+    return f"""
+        WITH labels AS MATERIALIZED (SELECT *, {", ".join(starts)} FROM ({LABELS})),
+        found AS (
+            SELECT position, {", ".join(aggregates)}
+            FROM labels JOIN {scan(dataset)} tx ON {same_key(dataset)} AND ts <= {LABEL_TIME} AND ts > start_{spans[-1]}
+            GROUP BY position
+        )
+        SELECT {", ".join(dataset.keys)}, {LABEL_TIME}, {", ".join(results)}
+        FROM labels LEFT JOIN found USING (position)
+        ORDER BY position
+    """
+
+
+def sliding_windows(dataset: Dataset) -> str:
+    windows = (
+        f"{how}(amount) OVER (history RANGE INTERVAL {days} DAYS - INTERVAL 1 MICROSECOND PRECEDING) AS {name}"
+        for name, (how, days) in SPANS.items()
+    )
+    return f"""
+        SELECT user_id, ts AS {LABEL_TIME}, {", ".join(windows)}
+        FROM (
+            SELECT user_id, ts, amount FROM {scan(dataset)}
+            UNION ALL BY NAME SELECT user_id, {LABEL_TIME} AS ts, position FROM ({LABELS})
+        )
+        WINDOW history AS (PARTITION BY user_id ORDER BY ts)
+        QUALIFY position IS NOT NULL
+        ORDER BY position
+    """
+
+
+def same_key(dataset: Dataset) -> str:
+    return " AND ".join(f"labels.{key} = tx.{key}" for key in dataset.keys)
+
+
+def files(dataset: Dataset) -> dict[str, str]:
+    return {"path": str(dataset.path), "labels": str(dataset.labels)}
+
+
 @contextmanager
 def prepare(workload: Workload, dataset: Dataset) -> Iterator[Job]:
-    query = {"windows": windows, "rowwise": rowwise}[workload.name]
+    query = {"windows": windows, "rowwise": rowwise, "point-in-time": point_in_time, "label-windows": label_windows}
     with duckdb.connect() as connection:
-        yield Job(lambda: query(connection, dataset))
+        yield Job(lambda: query[workload.name](connection, dataset))

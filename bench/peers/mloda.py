@@ -12,7 +12,7 @@ from mloda.user import DataAccessCollection, Feature, Options, PluginCollector, 
 from mloda_plugins.feature_group.experimental.time_window.base import TimeWindowFeatureGroup
 
 from bench.data import Dataset
-from bench.peers import Job
+from bench.peers import Job, LiveJob
 from bench.workloads import Workload
 
 PluginLoader.all()
@@ -37,7 +37,20 @@ def side_by_side(groups: list[Any]) -> pa.Table:
     return pa.table({name: table[name] for table in tables for name in table.column_names})
 
 
+def features_of(workload: Workload, dataset: Dataset) -> list[Feature]:
+    return [Feature(name, Options(context=workload.options_for(dataset))) for name in workload.features]
+
+
 @contextmanager
 def prepare(workload: Workload, dataset: Dataset) -> Iterator[Job]:
-    features = [Feature(name, Options(context=workload.options_for(dataset))) for name in workload.features]
+    features = features_of(workload, dataset)
     yield Job(lambda: run(features, dataset.path, workload.mloda_backend), side_by_side)
+
+
+@contextmanager
+def prepare_live(workload: Workload, dataset: Dataset, example: pa.RecordBatch) -> Iterator[LiveJob]:
+    def encode(row: pa.RecordBatch) -> dict[str, dict[str, Any]]:
+        return {"request": row.to_pydict()}
+
+    session = mloda.prepare(features_of(workload, dataset), [workload.mloda_backend], api_data=encode(example))
+    yield LiveJob(encode, lambda row: list(session.run(api_data=row)), side_by_side)

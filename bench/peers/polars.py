@@ -5,11 +5,12 @@ from contextlib import contextmanager
 
 import polars as pl
 
-from bench.data import Dataset
+from bench.data import LABEL_TIME, Dataset
 from bench.peers import Job
-from bench.workloads import Workload
+from bench.workloads import SPANS, Workload
 
 amount, fee, qty, ts = pl.col("amount"), pl.col("fee"), pl.col("qty"), pl.col("ts")
+label_time = pl.col(LABEL_TIME)
 
 
 def scan(dataset: Dataset) -> pl.LazyFrame:
@@ -52,7 +53,59 @@ def rowwise(dataset: Dataset) -> pl.DataFrame:
     return scan(dataset).select(**features).collect()
 
 
+def point_in_time(dataset: Dataset) -> pl.DataFrame:
+    history = scan(dataset).select(*dataset.keys, "ts", "amount", "qty")
+    if dataset.shape == "shuffled":
+        history = history.sort("ts")
+    labels = pl.scan_parquet(dataset.labels).with_row_index().sort(label_time)
+    latest = labels.join_asof(history, left_on=label_time, right_on=ts, by=dataset.keys, check_sortedness=False)
+    return latest.sort("index").drop("index", "ts").collect(engine="streaming")
+
+
+def label_windows(dataset: Dataset) -> pl.DataFrame:
+    # Pairing each label with its key's rows is twice as fast as sliding windows, until one key has most of them.
+    windows_at = sliding_windows if dataset.shape == "skewed" else joined_windows
+    return windows_at(pl.scan_parquet(dataset.labels), dataset)
+
+
+def joined_windows(labels: pl.LazyFrame, dataset: Dataset) -> pl.DataFrame:
+    longest = max(days for _, days in SPANS.values())
+    labels = labels.with_row_index()
+    pairs = labels.join(scan(dataset).select(*dataset.keys, "ts", "amount"), on=dataset.keys)
+    pairs = pairs.filter(ts <= label_time, ts > label_time - pl.duration(days=longest))
+    aggregates = {}
+    for name, (how, days) in SPANS.items():
+        within = amount if days == longest else pl.when(ts > label_time - pl.duration(days=days)).then(amount)
+        aggregates[name] = getattr(within, how)()
+    found = labels.join(pairs.group_by("index").agg(**aggregates), on="index", how="left", maintain_order="left")
+    return empty_windows_as_null(found).collect(engine="streaming")
+
+
+def sliding_windows(labels: pl.LazyFrame, dataset: Dataset) -> pl.DataFrame:
+    # The keys' histories lie end to end on one axis, a year each, which is faster than `over`.
+    day = 86_400 * 10**6
+    labels = labels.with_row_index().with_columns(ts=label_time)
+    rows = pl.concat([scan(dataset).select("user_id", "ts", "amount"), labels], how="diagonal")
+    rows = rows.with_columns(axis=pl.col("user_id") * (365 * day) + ts.dt.epoch("us")).sort("axis")
+    rolling = {
+        "sum": amount.fill_null(0).rolling_sum_by,
+        "count": amount.is_not_null().cast(pl.Int32).rolling_sum_by,
+        "max": amount.fill_null(float("-inf")).rolling_max_by,
+    }
+    features = {name: rolling[how]("axis", f"{days * day}i") for name, (how, days) in SPANS.items()}
+    found = rows.select("index", "user_id", label_time, **features).drop_nulls("index").sort("index")
+    return empty_windows_as_null(found).collect()
+
+
+def empty_windows_as_null(found: pl.LazyFrame) -> pl.LazyFrame:
+    features = {}
+    for name, (how, days) in SPANS.items():
+        count = pl.col(f"amount__count_{days}_day_window")
+        features[name] = count.fill_null(0) if how == "count" else pl.when(count > 0).then(pl.col(name))
+    return found.with_columns(**features).drop("index")
+
+
 @contextmanager
 def prepare(workload: Workload, dataset: Dataset) -> Iterator[Job]:
-    query = {"windows": windows, "rowwise": rowwise}[workload.name]
-    yield Job(lambda: query(dataset))
+    query = {"windows": windows, "rowwise": rowwise, "point-in-time": point_in_time, "label-windows": label_windows}
+    yield Job(lambda: query[workload.name](dataset))
