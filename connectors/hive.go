@@ -141,6 +141,9 @@ func (s selection) withPartitions(mem memory.Allocator, columns []string, stored
 // emitRows releases rows.
 func (s selection) emitRows(mem memory.Allocator, columns []string, file int, rows arrow.RecordBatch, emit func(arrow.RecordBatch) error) (err error) {
 	defer rows.Release()
+	if s.files != nil {
+		file = s.files[file]
+	}
 	all, stored := make([]arrow.Array, len(columns)), rows.Columns()
 	defer batches.Release(all)
 	for i, name := range columns {

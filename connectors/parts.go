@@ -57,6 +57,8 @@ type aligned struct {
 	files   []File
 	parts   []Part
 	headers [][]string
+	// whole decides the types, if this is only some of it.
+	whole *aligned
 }
 
 func (r *aligned) Headers() [][]string { return r.headers }
@@ -103,6 +105,9 @@ func (r *aligned) Describe(ctx context.Context, columns []string) (all Summary, 
 }
 
 func (r *aligned) typeOf(name string) (arrow.DataType, error) {
+	if r.whole != nil {
+		return r.whole.typeOf(name)
+	}
 	if declared := r.spec.TypeOf(name); declared != nil {
 		return declared, nil
 	}

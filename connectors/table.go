@@ -130,6 +130,8 @@ type selection struct {
 	*contents
 	stored  []string
 	summary Summary
+	// files has the position of each of the reader's files, if it has only some.
+	files []int
 }
 
 func (t *table) choose(ctx context.Context, columns []string) (chosen selection, err error) {
@@ -179,12 +181,38 @@ func (t *table) Describe(ctx context.Context, columns []string) (feature.Descrip
 }
 
 func (t *table) Scan(mem memory.Allocator, columns []string) feature.Stream {
+	return t.ScanWithin(mem, columns, nil)
+}
+
+// narrow returns a reader that skips rows if it can, and makes the selection describe that.
+func (t *table) narrow(ctx context.Context, chosen *selection, bounds []feature.Bound) (Reader, error) {
+	narrower, ok := chosen.reader.(Narrower)
+	if !ok || len(bounds) == 0 {
+		return chosen.reader, nil
+	}
+	chosen.files = chosen.filesWithin(len(t.files), bounds)
+	reader, err := narrower.Narrow(ctx, chosen.files, slices.DeleteFunc(slices.Clone(bounds), func(b feature.Bound) bool {
+		_, inPath := chosen.hive[b.Column]
+		return inPath
+	}))
+	if err == nil {
+		chosen.summary, err = reader.Describe(ctx, chosen.stored)
+	}
+	return reader, err
+}
+
+// ScanWithin implements feature.Pruner.
+func (t *table) ScanWithin(mem memory.Allocator, columns []string, bounds []feature.Bound) feature.Stream {
 	return func(ctx context.Context, emit func(arrow.RecordBatch) error) error {
 		chosen, err := t.choose(ctx, columns)
 		if err != nil {
 			return err
 		}
-		rows := Counted(t.Spec.Path, chosen.summary.Rows, chosen.reader.Scan(mem, chosen.stored, chosen.summary.Types))
+		reader, err := t.narrow(ctx, &chosen, bounds)
+		if err != nil {
+			return t.unlessChanged(err)
+		}
+		rows := Counted(t.Spec.Path, chosen.summary.Rows, reader.Scan(mem, chosen.stored, chosen.summary.Types))
 		if len(chosen.stored) < len(columns) {
 			rows = chosen.withPartitions(mem, columns, rows)
 		}

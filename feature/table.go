@@ -1,6 +1,7 @@
 package feature
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -41,6 +42,20 @@ type Pruner interface {
 type Bound struct {
 	Column   string
 	Min, Max any
+}
+
+// CompareEnds orders two ends of a [Bound]. It is 0 if either is nil or they are of different kinds.
+func CompareEnds(a, b any) int {
+	return cmp.Or(compareAs[int64](a, b), compareAs[float64](a, b), compareAs[string](a, b))
+}
+
+func compareAs[T cmp.Ordered](a, b any) int {
+	if first, ok := a.(T); ok {
+		if second, ok := b.(T); ok {
+			return cmp.Compare(first, second)
+		}
+	}
+	return 0
 }
 
 // Description is what planning needs to know of some columns of a [Table].

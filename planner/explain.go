@@ -28,6 +28,7 @@ type ExplainedStep struct {
 
 	Source      string            `json:"source,omitempty"`
 	Rows        *int64            `json:"rows,omitempty"`
+	Bounds      []string          `json:"bounds,omitempty"`
 	Layouts     []ExplainedLayout `json:"layouts,omitempty"`
 	Memory      int64             `json:"memory,omitempty"`
 	Fingerprint string            `json:"fingerprint,omitempty"`
@@ -105,7 +106,7 @@ func (e *explainer) add(step *Step) {
 	e.stages[step] = shared.Stage
 	shared.Operator, shared.Memory, shared.Fingerprint = step.Operator, step.Memory, step.Fingerprint
 	if step.Operator == Scan {
-		shared.Source, shared.Rows = step.Rows.Source, &step.Rows.Count
+		shared.Source, shared.Rows, shared.Bounds = step.Rows.Source, &step.Rows.Count, explainBounds(step)
 	}
 	if step.Side != nil && step.Operator != Broadcast {
 		shared.Kind, shared.Left, shared.Right = KindJoin, step.Input.Rows.Source, step.Side.Rows.Source

@@ -37,6 +37,7 @@ var rules = []struct {
 	{"fuse into steps", fuseIntoSteps},
 	{"share layouts", shareLayouts},
 	{"prune columns", pruneColumns},
+	{"bound scans", boundScans},
 	{"reserve memory or spill", reserveMemory},
 	{"place the movers", placeMovers},
 	{"fingerprint steps", fingerprintSteps},

@@ -46,6 +46,9 @@ func distinct(columns, except []*feature.Column) []*feature.Column {
 func fingerprintSteps(d *draft) error {
 	for _, step := range d.Steps {
 		parts := []any{step.Operator, step.Engine, step.Rows.ID, feature.IDs(step.Output)}
+		for _, bound := range step.Bounds {
+			parts = append(parts, bound)
+		}
 		for _, input := range step.Inputs() {
 			parts = append(parts, input.Fingerprint)
 		}

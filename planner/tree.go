@@ -51,6 +51,8 @@ func (s ExplainedStep) heading() string {
 	switch {
 	case s.Kind == KindTransform:
 		return fmt.Sprintf("transform %s → %s", s.FromEngine, s.ToEngine)
+	case len(s.Bounds) > 0:
+		return fmt.Sprintf("scan %s, %d rows [%s]", s.Source, *s.Rows, strings.Join(s.Bounds, ", "))
 	case s.Rows != nil:
 		return fmt.Sprintf("scan %s, %d rows", s.Source, *s.Rows)
 	}

@@ -10,8 +10,10 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+	"unicode/utf8"
 
 	"fletching/connectors"
+	"fletching/connectors/internal/lines"
 	"fletching/connectors/internal/text"
 	"fletching/feature"
 	"fletching/internal/duck"
@@ -38,11 +40,28 @@ func Format(pool *duck.Pool) connectors.Format {
 					return nil, feature.Errorf(feature.BadData, "%s is empty, with no header; write it again, or check the source's skip", connectors.Short(file.Path))
 				}
 				file.Mend, file.Untidy = top.mend, top.quoteAbove
-				reader.All, reader.Layouts = append(reader.All, file), append(reader.Layouts, top.layout(spec))
+				layout := top.layout(spec)
+				layout.Lines = top.lines(file, spec, layout)
+				reader.All, reader.Layouts = append(reader.All, file), append(reader.Layouts, layout)
 				reader.European = reader.European || top.delimiter == ';'
 			}
 			return reader.Start(), ctx.Err()
 		},
+	}
+}
+
+// lines is nil for a file that only DuckDB can split.
+func (h head) lines(file text.File, spec connectors.Spec, layout text.Layout) *lines.File {
+	if file.Encoding != "" || h.delimiter >= utf8.RuneSelf || h.delimiter == ' ' || h.lineEnd != '\n' || h.padded || len(h.names) < 2 {
+		return nil
+	}
+	offset := h.offset
+	if file.Holds(0, text.ByteOrderMark) {
+		offset += len(text.ByteOrderMark)
+	}
+	return &lines.File{
+		File: file.File, Offset: int64(offset), Header: spec.Header == nil || *spec.Header,
+		Delimiter: byte(h.delimiter), Width: len(h.names), KeepEmpty: layout.KeepEmpty && !layout.DropEmpty,
 	}
 }
 
@@ -52,11 +71,11 @@ func (h head) mend(to io.Writer, from io.Reader) error {
 	if _, err := io.CopyN(io.Discard, from, int64(h.offset)); err != nil {
 		return err
 	}
-	lines, out := bufio.NewReader(from), bufio.NewWriter(to)
+	in, out := bufio.NewReader(from), bufio.NewWriter(to)
 	// The writer keeps its first error for Flush.
 	_, _ = out.WriteString(strings.Repeat("\n", h.skip))
 	for quoted := false; ; {
-		line, err := lines.ReadString(h.lineEnd)
+		line, err := in.ReadString(h.lineEnd)
 		if quoted = quoted != (strings.Count(line, `"`)%2 == 1); !quoted && line != "" {
 			if line = strings.TrimRight(line, "\r\n") + "\n"; len(h.names) > 1 && strings.TrimSpace(line) == "" && !strings.ContainsRune(line, h.delimiter) {
 				line = "\n"

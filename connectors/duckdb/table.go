@@ -28,8 +28,9 @@ type relation struct {
 
 	columns []string
 	// selects reads each column in a type that reaches Arrow intact.
-	selects []string
-	types   []arrow.DataType
+	selects  []string
+	types    []arrow.DataType
+	sqlTypes []string
 
 	lock memo.Lock
 	// rows is -1 until they are counted.
@@ -58,7 +59,7 @@ func (r *relation) bind(ctx context.Context, db *duck.Database) error {
 		if to, ok := exported[column[1]]; ok {
 			expression += "::" + to
 		}
-		r.columns, r.selects = append(r.columns, column[0]), append(r.selects, expression)
+		r.columns, r.selects, r.sqlTypes = append(r.columns, column[0]), append(r.selects, expression), append(r.sqlTypes, column[1])
 	}
 	r.columns = connectors.Distinct(r.columns)
 	schema, err := db.Schema(ctx, r.query(r.selects))
@@ -144,6 +145,11 @@ func (t table) measure(ctx context.Context, positions []int) error {
 }
 
 func (t table) Scan(mem memory.Allocator, columns []string) feature.Stream {
+	return t.ScanWithin(mem, columns, nil)
+}
+
+// ScanWithin implements feature.Pruner. A view is not narrowed, since that could change its order.
+func (t table) ScanWithin(mem memory.Allocator, columns []string, bounds []feature.Bound) feature.Stream {
 	return func(ctx context.Context, emit func(arrow.RecordBatch) error) error {
 		size, err := t.Describe(ctx, nil)
 		if err != nil {
@@ -166,11 +172,19 @@ func (t table) Scan(mem memory.Allocator, columns []string) feature.Stream {
 		}
 		c := t.connection
 		return c.use(ctx, config, func(db *duck.Database) error {
-			rows := connectors.Blank(size.Rows)
-			if len(columns) > 0 {
-				rows = connectors.Conformed(mem, c.name(), columns, types, places, db.Query(mem, t.query(selects)))
+			read := func(where string) feature.Stream {
+				return connectors.Conformed(mem, c.name(), columns, types, places, db.Query(mem, t.query(selects)+where))
 			}
-			return connectors.Explained(connectors.Counted(c.name(), size.Rows, rows), c.explain)(ctx, emit)
+			var rows feature.Stream
+			switch conditions := t.conditions(bounds); {
+			case len(columns) == 0:
+				rows = connectors.Blank(size.Rows)
+			case t.stored && len(conditions) > 0:
+				rows = read(" WHERE " + strings.Join(conditions, " AND "))
+			default:
+				rows = connectors.Counted(c.name(), size.Rows, read(""))
+			}
+			return connectors.Explained(rows, c.explain)(ctx, emit)
 		})
 	}
 }

@@ -13,10 +13,14 @@ import (
 
 func asText(v string) string { return v }
 
+func (r *Reader) rules() rules {
+	return rules{decimal: r.Spec.Decimal, dateFormat: r.Spec.DateFormat, european: r.European}
+}
+
 // choose applies the rules. A fault of the column alone is kept in it, for the requests that use it.
 func (r *Reader) choose(ctx context.Context, s Session, name string, e Evidence) (c column, err error) {
-	declared, all := r.Spec.TypeOf(name), rules{decimal: r.Spec.Decimal, dateFormat: r.Spec.DateFormat, european: r.European}
-	values := "(SELECT file, v0 AS v FROM " + r.cells(s, []string{name}) + ")"
+	declared, all := r.Spec.TypeOf(name), r.rules()
+	values := func() string { return "(SELECT file, v0 AS v FROM " + r.cells(s, []string{name}) + ")" }
 	var chosen reading
 	switch {
 	case declared != nil && arrow.IsBaseBinary(declared.ID()):
@@ -26,7 +30,7 @@ func (r *Reader) choose(ctx context.Context, s Session, name string, e Evidence)
 	case e.has(Scalars &^ bare):
 		return column{dataType: arrow.Null, value: asText}, nil
 	case e.has(Nested):
-		if c.dataType, c.value, err = r.Nested(ctx, s, values); c.dataType == nil {
+		if c.dataType, c.value, err = r.Nested(ctx, s, values()); c.dataType == nil {
 			c = column{dataType: feature.Text, value: asText}
 		}
 		return c, err
@@ -56,7 +60,7 @@ func (r *Reader) choose(ctx context.Context, s Session, name string, e Evidence)
 	default:
 		return c, nil
 	}
-	example, err := s.Texts(ctx, "SELECT file, v FROM "+values+" WHERE NOT "+among(text("v"), nullTokens)+" AND "+condition+" LIMIT 1")
+	example, err := s.Texts(ctx, "SELECT file, v FROM "+values()+" WHERE NOT "+among(text("v"), nullTokens)+" AND "+condition+" LIMIT 1")
 	if len(example) > 0 {
 		file, _ := strconv.Atoi(example[0][0])
 		c.err = feature.Errorf(feature.BadData, "column %q of %s holds %q, %s",

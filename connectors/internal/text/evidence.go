@@ -1,5 +1,5 @@
-// Package text is what the formats without types share. DuckDB splits their files into
-// cells; the rules here say which type a column of cells has, from all its values.
+// Package text is what the formats without types share. Their files are split into
+// cells, and the rules here say which type a column of cells has, from all its values.
 package text
 
 import (
@@ -55,10 +55,20 @@ const (
 
 func (e Evidence) has(all Evidence) bool { return e&all == all }
 
-// nullTokens are pyarrow's. They are null in every column but one of text.
-const nullTokens = `['', '#N/A', '#N/A N/A', '#NA', '-1.#IND', '-1.#QNAN', '-NaN', '-nan', '1.#IND', '1.#QNAN', 'N/A', 'NA', 'NULL', 'NaN', 'n/a', 'nan', 'null']`
+// What holds for the usual spellings.
+const (
+	usualNumber  = bare | plain | grouped | amount | unspaced | exact
+	usualInteger = usualNumber | comma | noPoint | noComma
+	usualDate    = bare | canonical | iso | yearFirst | dayFirst | monthFirst | namedMonth
+)
 
-const truthValues = `['true', 'True', 'TRUE', 'false', 'False', 'FALSE']`
+var (
+	// nullTexts are pyarrow's. They are null in every column but one of text.
+	nullTexts  = []string{"", "#N/A", "#N/A N/A", "#NA", "-1.#IND", "-1.#QNAN", "-NaN", "-nan", "1.#IND", "1.#QNAN", "N/A", "NA", "NULL", "NaN", "n/a", "nan", "null"}
+	truthTexts = []string{"true", "True", "TRUE", "false", "False", "FALSE"}
+
+	nullTokens, truthValues = duck.QuoteList(nullTexts), duck.QuoteList(truthTexts)
+)
 
 const (
 	spaceMarks = ` '’\x{a0}\x{202f}`
@@ -70,6 +80,9 @@ const (
 	commaForm   = `[+-]?(\d+|[1-9]\d{0,2}([.` + spaceMarks + `]\d{3}){1,4})(,\d+)?` + exponent + unbounded
 	// Leading zeros, telephone numbers and IP addresses.
 	codeForm = `[+-]?0\d.*|\+\d{8,}|([12]\d\d\.){3}[0-2]\d\d`
+
+	// typedForm is found in all the rare spellings of all the types.
+	typedForm = `^(\PL*\d|[\s\x{a0}]|[+-]?(?i:inf|nan)|[A-Za-z]{3,9} \d)|[\s\x{a0}]$`
 
 	offsetForm  = `[+-]\d\d(:?\d\d)?`
 	zoneForm    = `(Z| UTC| ?` + offsetForm + `)`
@@ -107,22 +120,21 @@ func commonEvidence(v string, tokens bool, rare string) string {
 	if tokens {
 		null = among(v, nullTokens)
 	}
-	const number, anyOrder = bare | plain | grouped | amount | unspaced | exact, bare | canonical | iso | yearFirst | dayFirst | monthFirst | namedMonth
 	isoShape := "strlen(" + v + ") >= 10 AND "
 	isoDetail := func(zone Evidence) string {
-		return "CASE WHEN " + instant(v) + " IS NULL THEN 0 ELSE " + either(always(anyOrder|zone), when("strlen("+v+") = 10", noTime),
+		return "CASE WHEN " + instant(v) + " IS NULL THEN 0 ELSE " + either(always(usualDate|zone), when("strlen("+v+") = 10", noTime),
 			when("NOT contains("+v+", '.')", noFraction), when(v+" BETWEEN '1678' AND '2262'", modern)) + " END"
 	}
 	return "CASE WHEN " + v + " IS NULL THEN NULL" +
 		" WHEN " + isoShape + matches(v, isoForm+"("+isoTimeForm+")?") + " THEN " + isoDetail(naive) +
 		" WHEN " + isoShape + matches(v, isoForm+isoTimeForm+"(Z| UTC|"+offsetForm+")") + " THEN " + isoDetail(zoned) +
 		" WHEN contains(" + v + ", '.') AND " + matches(v, `-?(0|[1-9]\d{0,14})\.\d+`) + " THEN " +
-		either(always(number|noComma), when("strlen("+v+") - instr("+v+", '.') = 3 AND "+matches(v, `-?[1-9]\d?\d?\..*`), comma)) +
+		either(always(usualNumber|noComma), when("strlen("+v+") - instr("+v+", '.') = 3 AND "+matches(v, `-?[1-9]\d?\d?\..*`), comma)) +
 		" WHEN " + matches(v, `-?(0|[1-9]\d{0,14})`) + " THEN " +
-		either(always(number|comma|noPoint|noComma), when(among(v, "['0', '1']"), boolean)) +
+		either(always(usualInteger), when(among(v, "['0', '1']"), boolean)) +
 		" WHEN " + null + " THEN NULL" +
 		" WHEN " + among(v, truthValues) + " THEN " + always(bare|boolean) +
-		" WHEN NOT regexp_matches(" + v + `, '^(\PL*\d|[\s\x{a0}]|[+-]?(?i:inf|nan)|[A-Za-z]{3,9} \d)|[\s\x{a0}]$') THEN ` + always(bare) +
+		" WHEN NOT regexp_matches(" + v + ", " + duck.Quote(typedForm) + ") THEN " + always(bare) +
 		" ELSE " + rare + " END"
 }
 

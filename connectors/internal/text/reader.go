@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -13,6 +14,7 @@ import (
 
 	"fletching/connectors"
 	"fletching/connectors/internal/arrays"
+	"fletching/connectors/internal/lines"
 	"fletching/connectors/internal/memo"
 	"fletching/feature"
 	"fletching/internal/duck"
@@ -29,6 +31,8 @@ type Layout struct {
 	Empty, Doubtful string
 	// DropEmpty leaves the empty rows out; KeepEmpty keeps them without question.
 	DropEmpty, KeepEmpty bool
+	// Lines is set for a file that may be regular enough to be read without DuckDB.
+	Lines *lines.File
 }
 
 // Paths stands for the files in a FROM clause. No quoted text holds it.
@@ -53,6 +57,8 @@ type Reader struct {
 	lock     memo.Lock
 	fileRows []int64
 	columns  map[string]column
+	// irregular files cannot be read directly. surveyed ones have been read by DuckDB.
+	irregular, surveyed bool
 }
 
 // column is what one pass over a column has shown.
@@ -60,8 +66,10 @@ type column struct {
 	dataType arrow.DataType
 	// value is SQL that converts its text.
 	value func(v string) string
-	bytes int64
-	err   error
+	// direct columns can also be converted without DuckDB.
+	direct bool
+	bytes  int64
+	err    error
 }
 
 // Start makes the reader ready for use.
@@ -157,10 +165,14 @@ func (r *Reader) describe(ctx context.Context, names []string) (summary connecto
 }
 
 func (r *Reader) learn(ctx context.Context, names []string) error {
+	names, err := r.surveyDirectly(ctx, names)
+	if err != nil || len(names) == 0 && r.fileRows != nil {
+		return err
+	}
 	survey := func(s Session) error { return r.survey(ctx, s, names) }
-	err := r.Use(ctx, 0, survey)
-	// No scan is under way before the rows are counted.
-	if errors.Is(err, ErrUntidy) && r.fileRows == nil {
+	err = r.Use(ctx, 0, survey)
+	// No scan uses DuckDB before a survey has.
+	if errors.Is(err, ErrUntidy) && !r.surveyed {
 		for i := range r.All {
 			r.All[i].Untidy = true
 		}
@@ -182,24 +194,31 @@ func (r *Reader) Scan(mem memory.Allocator, names []string, types []arrow.DataTy
 		if len(names) == 0 || summary.Rows == 0 {
 			return connectors.Blank(summary.Rows)(ctx, emit)
 		}
-		values, places, bytes := make([]string, len(names)), make([]int, len(names)), int64(0)
+		if !slices.ContainsFunc(columns, func(c column) bool { return !c.direct }) {
+			return r.scanDirectly(mem, names, types)(ctx, emit)
+		}
+		values, places := make([]string, len(names)), make([]int, len(names))
 		for i, c := range columns {
-			bytes += summary.Bytes[i]
 			values[i], places[i] = c.value("v"+strconv.Itoa(i)), i
 			if c.dataType.ID() == arrow.NULL {
 				places[i] = -1
 			}
 		}
-		threads, query := 1, (*duck.Conn).Query
-		if bytes <= maxHeld {
-			threads, query = 0, (*duck.Conn).QueryWhole
-		}
-		return r.Use(ctx, threads, func(s Session) error {
-			rows := query(s.Conn, mem, "SELECT "+strings.Join(values, ", ")+" FROM "+r.cells(s, names))
+		// DuckDB streams rows in order on only one core.
+		return r.Use(ctx, 1, func(s Session) error {
+			rows := s.Query(mem, "SELECT "+strings.Join(values, ", ")+" FROM "+r.cells(s, names))
 			return connectors.Conformed(mem, r.Spec.Path, names, types, places, rows)(ctx, emit)
 		})
 	}
 }
 
-// maxHeld is the most bytes that a scan parses on all cores, and so must hold. A larger one streams on one core.
-const maxHeld = 256 << 20
+// Narrow implements connectors.Narrower. It skips only whole files.
+func (r *Reader) Narrow(ctx context.Context, files []int, _ []feature.Bound) (connectors.Reader, error) {
+	var narrow Reader
+	return &narrow, r.lock.Do(ctx, func() error {
+		narrow = *r
+		narrow.lock, narrow.columns = memo.NewLock(), maps.Clone(r.columns)
+		narrow.All, narrow.Layouts, narrow.fileRows = connectors.Pick(r.All, files), connectors.Pick(r.Layouts, files), connectors.Pick(r.fileRows, files)
+		return nil
+	})
+}

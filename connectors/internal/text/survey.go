@@ -36,13 +36,18 @@ func (r *Reader) survey(ctx context.Context, s Session, names []string) error {
 		if err != nil {
 			return err
 		}
-		if _, fixedWidth := c.dataType.(arrow.FixedWidthDataType); !fixedWidth {
-			c.bytes = found[name].bytes
-		}
-		r.columns[name] = c
+		c.direct = !r.irregular && c.dataType.ID() == arrow.STRING
+		r.keep(name, c, found[name])
 	}
-	r.fileRows = fileRows
+	r.fileRows, r.surveyed = fileRows, true
 	return nil
+}
+
+func (r *Reader) keep(name string, c column, found findings) {
+	if _, fixedWidth := c.dataType.(arrow.FixedWidthDataType); !fixedWidth {
+		c.bytes = found.bytes
+	}
+	r.columns[name] = c
 }
 
 type findings struct {
