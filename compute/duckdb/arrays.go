@@ -15,9 +15,9 @@ import (
 	"fletching/internal/batches"
 )
 
-// carried returns rows for the input table: ordinals from first on, then some of the batch's columns.
-func carried(mem memory.Allocator, batch arrow.RecordBatch, positions []int, first int64) arrow.RecordBatch {
-	ordinals := array.NewInt64Builder(mem)
+// carried returns rows for a feed's table: ordinals from first on, then some of the batch's columns.
+func (r *run) carried(batch arrow.RecordBatch, positions []int, first int64) arrow.RecordBatch {
+	ordinals := array.NewInt64Builder(r.Allocator)
 	defer ordinals.Release()
 	ordinals.Reserve(int(batch.NumRows()))
 	for row := range batch.NumRows() {
@@ -26,20 +26,37 @@ func carried(mem memory.Allocator, batch arrow.RecordBatch, positions []int, fir
 	columns := []arrow.Array{ordinals.NewArray()}
 	for _, position := range positions {
 		values := batch.Column(position)
-		columns = append(columns, batches.Retype(values, sqlgen.Carrier(values.DataType())))
+		columns = append(columns, retyped(values.Data(), r.query.Carrier(values.DataType())))
 	}
 	defer batches.Release(columns)
 	return batches.New(columns, int(batch.NumRows()))
 }
 
 // conform gives a column of a result its planned type.
-func conform(mem memory.Allocator, values arrow.Array, to arrow.DataType) (arrow.Array, error) {
-	carrier, err := convert(mem, values, sqlgen.Carrier(to))
+func (r *run) conform(values arrow.Array, to arrow.DataType) (arrow.Array, error) {
+	carrier, err := convert(r.Allocator, values, r.query.Carrier(to))
 	if err != nil {
 		return nil, err
 	}
 	defer carrier.Release()
-	return batches.Retype(carrier, to), nil
+	return retyped(carrier.Data(), to), nil
+}
+
+// retyped returns the same buffers, and those of all members, under another type of the same layout.
+func retyped(data arrow.ArrayData, to arrow.DataType) arrow.Array {
+	layout := to
+	if extension, ok := to.(arrow.ExtensionType); ok {
+		layout = extension.StorageType()
+	}
+	members := make([]arrow.ArrayData, len(data.Children()))
+	for i, child := range data.Children() {
+		member := retyped(child, layout.(arrow.NestedType).Fields()[i].Type)
+		defer member.Release()
+		members[i] = member.Data()
+	}
+	result := array.NewData(to, data.Len(), data.Buffers(), members, data.NullN(), data.Offset())
+	defer result.Release()
+	return array.MakeFromData(result)
 }
 
 // convert undoes what DuckDB does to a type: it renames members, and changes units and zones.

@@ -32,11 +32,15 @@ func (engine) Info() compute.EngineInfo {
 
 func (e engine) Run(step *planner.Step, input feature.Stream, env compute.Env) feature.Stream {
 	return func(ctx context.Context, emit func(arrow.RecordBatch) error) error {
-		query, err := sqlgen.Render(step)
+		p, done, err := compute.Keep(env, func() (*prepared, error) {
+			query, err := sqlgen.Render(step)
+			return &prepared{query: query}, err
+		})
 		if err != nil {
 			return err
 		}
-		r := &run{Env: env, pool: e.pool, step: step, query: query}
+		defer done()
+		r := &run{Env: env, prepared: p, pool: e.pool, step: step, started: time.Now()}
 		positions := planner.Positions(step.Input.Output)
 		for _, column := range step.Output {
 			position, passes := positions[column.ID]
@@ -45,7 +49,7 @@ func (e engine) Run(step *planner.Step, input feature.Stream, env compute.Env) f
 			}
 		}
 		switch {
-		case len(query.Outputs) == 0 && step.Operator != planner.Aggregate:
+		case len(p.query.Outputs) == 0 && step.Operator != planner.Aggregate && step.Operator != planner.Join:
 			return input(ctx, func(batch arrow.RecordBatch) error { return batches.Emit(r.passed(batch), emit) })
 		case step.Operator == planner.Project:
 			return r.project(ctx, input, emit)
@@ -57,9 +61,11 @@ func (e engine) Run(step *planner.Step, input feature.Stream, env compute.Env) f
 // run is one run of a step.
 type run struct {
 	compute.Env
-	pool  *duck.Pool
-	step  *planner.Step
-	query *sqlgen.Query
+	*prepared
+	pool *duck.Pool
+	step *planner.Step
+	// started is the time that the query's clock shows.
+	started time.Time
 	// passes says which outputs pass through, and passing where those are in the input.
 	passes  []bool
 	passing []int
@@ -67,16 +73,12 @@ type run struct {
 
 // open returns a database that is set up for the query.
 func (r *run) open(ctx context.Context, config duck.Config) (*duck.Database, error) {
-	setup := r.query.Setup
-	if r.query.Volatile {
-		setup = append([]string{sqlgen.StopClock(time.Now())}, setup...)
-	}
 	db, err := r.pool.Open(ctx, config)
 	if err != nil {
 		return nil, err
 	}
-	if len(setup) > 0 {
-		err = db.Exec(ctx, strings.Join(setup, ";\n"))
+	if len(r.query.Setup) > 0 {
+		err = db.Exec(ctx, strings.Join(r.query.Setup, ";\n"))
 	}
 	for _, function := range r.query.Functions {
 		err = cmp.Or(err, db.Define(function.Name, function.Compute))
@@ -93,17 +95,25 @@ func (r *run) open(ctx context.Context, config duck.Config) (*duck.Database, err
 	return db, nil
 }
 
-// load replaces the connection's input table with the stream.
-func (r *run) load(ctx context.Context, conn *duck.Conn, input feature.Stream) error {
-	if err := conn.Exec(ctx, r.query.CreateInput); err != nil {
+// setClock readies a connection for this run.
+func (r *run) setClock(ctx context.Context, conn *duck.Conn) error {
+	if !r.query.Volatile {
+		return nil
+	}
+	return conn.Exec(ctx, sqlgen.SetClock(r.started))
+}
+
+// load replaces the connection's table for a feed with the stream.
+func (r *run) load(ctx context.Context, conn *duck.Conn, feed *sqlgen.Feed, input feature.Stream) error {
+	if err := conn.Exec(ctx, feed.Create()); err != nil {
 		return err
 	}
 	var loaded int64
-	return conn.Load(ctx, sqlgen.InputTable, func(ctx context.Context, emit func(arrow.RecordBatch) error) error {
+	return conn.Load(ctx, feed.Table, func(ctx context.Context, emit func(arrow.RecordBatch) error) error {
 		return input(ctx, func(batch arrow.RecordBatch) error {
 			first := loaded
 			loaded += batch.NumRows()
-			return batches.Emit(carried(r.Allocator, batch, r.query.Inputs, first), emit)
+			return batches.Emit(r.carried(batch, feed.Positions, first), emit)
 		})
 	})
 }
@@ -128,7 +138,7 @@ func (r *run) output(result arrow.RecordBatch, passed []arrow.Array) (arrow.Reco
 			continue
 		}
 		var err error
-		if columns[i], err = conform(r.Allocator, computed[0], r.step.Output[i].Type); err != nil {
+		if columns[i], err = r.conform(computed[0], r.step.Output[i].Type); err != nil {
 			return nil, feature.Blame(r.step.Output[i].Origin.Feature, err)
 		}
 		computed = computed[1:]

@@ -1,6 +1,7 @@
 package duckdb
 
 import (
+	"cmp"
 	"context"
 	"io"
 	"os"
@@ -31,7 +32,7 @@ func (r *run) hold(ctx context.Context, input feature.Stream, emit func(arrow.Re
 
 	// Batches of the size that the result has will line up with it.
 	input = batches.Resize(r.Allocator, feature.BatchRows, input)
-	err = r.load(ctx, db.Conn, func(ctx context.Context, emit func(arrow.RecordBatch) error) error {
+	err = r.load(ctx, db.Conn, r.query.Input, func(ctx context.Context, emit func(arrow.RecordBatch) error) error {
 		return input(ctx, func(batch arrow.RecordBatch) error {
 			if len(r.passing) > 0 {
 				if err := batches.Emit(r.passed(batch), waiting.write); err != nil {
@@ -41,7 +42,10 @@ func (r *run) hold(ctx context.Context, input feature.Stream, emit func(arrow.Re
 			return emit(batch)
 		})
 	})
-	if err != nil {
+	if err == nil && r.query.Side != nil {
+		err = r.load(ctx, db.Conn, r.query.Side, r.Side)
+	}
+	if err = cmp.Or(err, r.setClock(ctx, db.Conn)); err != nil {
 		return exhausted(err)
 	}
 	var sendErr error

@@ -78,6 +78,17 @@ func (h *Harness) Run(ctx context.Context, engine string, columns ...*feature.Co
 	return arrays, err
 }
 
+// Session returns what runs columns of a table again and again, with others in its place. It lasts as long as the test.
+func (h *Harness) Session(t testing.TB, engine string, table Table, columns ...*feature.Column) *compute.Session {
+	plan, err := Plan(engine, columns...)
+	if err != nil {
+		t.Fatal(err)
+	}
+	session := h.runner.NewSession(plan, table)
+	t.Cleanup(func() { session.Close(true) })
+	return session
+}
+
 // Difference describes the first way in which two arrays differ, or is empty.
 // Finite float64 values may differ by the tolerance, as a fraction of 1 plus their size.
 func Difference(a, b arrow.Array, tolerance float64) string {

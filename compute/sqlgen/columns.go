@@ -19,21 +19,22 @@ type builder struct {
 	*Query
 	err error
 	// These go by column ID.
-	inputs, uses map[string]int
-	terms        map[string]term
+	uses  map[string]int
+	terms map[string]term
 
-	defined     map[string]term
-	zones       map[feature.Apply]string
-	counts      map[string]int
-	inputFields []string
-	reorders    bool
+	defined  map[string]term
+	zones    map[feature.Apply]string
+	counts   map[string]int
+	reorders bool
 }
 
 func newBuilder(step *planner.Step) *builder {
 	b := &builder{
-		Query: &Query{}, inputs: planner.Positions(step.Input.Output), uses: map[string]int{}, terms: map[string]term{},
+		Query: &Query{Input: newFeed("input", step.Input), Carrier: carrier}, uses: map[string]int{}, terms: map[string]term{},
 		defined: map[string]term{}, zones: map[feature.Apply]string{}, counts: map[string]int{},
-		inputFields: []string{ordinal + " BIGINT"},
+	}
+	if b.base = b.Input.Table; step.Side != nil {
+		b.Side, b.Carrier = newFeed("side", step.Side), freight
 	}
 	for _, column := range step.Computes {
 		for _, input := range column.Inputs() {
@@ -78,8 +79,8 @@ func (b *builder) column(c *feature.Column) term {
 }
 
 func (b *builder) compute(c *feature.Column) term {
-	if position, ok := b.inputs[c.ID]; ok {
-		return b.input(c, position)
+	if _, ok := b.Input.offered[c.ID]; ok {
+		return b.read(b.Input, c)
 	}
 	switch op := c.Op.(type) {
 	case feature.Literal:
@@ -98,15 +99,6 @@ func (b *builder) compute(c *feature.Column) term {
 		return b.name(b.column(c.Args[0]))
 	}
 	return b.fail(fmt.Errorf("%T has no SQL form", c.Op))
-}
-
-func (b *builder) input(c *feature.Column, position int) term {
-	if c.Type.ID() == arrow.NULL {
-		return word("NULL")
-	}
-	name := "i" + strconv.Itoa(position)
-	b.Inputs, b.inputFields = append(b.Inputs, position), append(b.inputFields, name+" "+b.typeOf(c.Type).sql)
-	return term{sql: name, named: true}
 }
 
 func (b *builder) literal(value any, t arrow.DataType) term {
@@ -151,6 +143,9 @@ func (b *builder) apply(c *feature.Column, op feature.Apply) term {
 	case feature.FuncBin:
 		infinite := b.raise(c, func(string) error { return feature.ErrInfiniteRange() })
 		return b.name(b.fill(functions[op.Func], append(args, number(op.N), infinite)...))
+	case feature.FuncRequire:
+		unmet := b.raise(c, func(string) error { return feature.ErrRequired(op.Text) })
+		return b.name(b.fill(functions[op.Func], args[0], unmet))
 	case feature.FuncCast:
 		if decimal, ok := c.Args[0].Type.(*arrow.Decimal128Type); ok && decimal.Precision > exactDigits {
 			return b.fill(nearestDouble, args[0], b.float(exactBelow(decimal.Scale)))
@@ -206,8 +201,10 @@ func (b *builder) expression(c *feature.Column, op feature.SQL) term {
 		args[i], parameters[i] = b.name(b.fromCarrier(c, args[i], arg.Type)), "c"+strconv.Itoa(i)
 	}
 	macro := b.fresh("expr")
+	if op.Volatile && !b.Volatile {
+		b.Volatile, b.Setup = true, append(b.Setup, clockMacros)
+	}
 	b.Setup = append(b.Setup, fmt.Sprintf(createMacro, macro, strings.Join(parameters, ", "), op.Text))
-	b.Volatile = b.Volatile || op.Volatile
 	result := b.name(combined(macro+"("+list(args)+")", args...))
 	b.suspect(c, result)
 	return b.toCarrier(result, c.Type)

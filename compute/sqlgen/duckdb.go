@@ -26,10 +26,11 @@ const (
 	materialized = "MATERIALIZED"
 )
 
-// StopClock returns statements after which every clock function of a database gives one time.
-func StopClock(now time.Time) string { return fmt.Sprintf(clockMacros, now.UnixMicro()) }
+// SetClock returns the statement that tells a connection the time, which a volatile query needs first.
+func SetClock(now time.Time) string { return fmt.Sprint("SET VARIABLE now = ", now.UnixMicro()) }
 
-const clockMacros = `CREATE MACRO now() AS make_timestamptz(CAST(%d AS BIGINT));
+// clockMacros make every clock function of a database give the time that [SetClock] set.
+const clockMacros = `CREATE MACRO now() AS make_timestamptz(CAST(getvariable('now') AS BIGINT));
 CREATE MACRO get_current_timestamp() AS now();
 CREATE MACRO transaction_timestamp() AS now();
 CREATE MACRO current_localtimestamp() AS CAST(now() AS TIMESTAMP);
@@ -92,6 +93,7 @@ var functions = map[feature.Func]string{
 	feature.FuncOr:          "($1 OR $2)",
 	feature.FuncNot:         "(NOT $1)",
 	feature.FuncIsNull:      "($1 IS NULL)",
+	feature.FuncRequire:     "CASE WHEN NOT $1 THEN $2 ELSE $1 END",
 	feature.FuncIf:          "CASE WHEN $1 THEN $2 ELSE $3 END",
 	feature.FuncCast:        "CAST($1 AS $2)",
 	feature.FuncNaNToNull:   "CASE WHEN NOT isnan($1) THEN $1 END",
@@ -153,13 +155,26 @@ var statistics = map[feature.Kind]string{
 }
 
 // rowsBeforeJoin sorts each frame's start in among the rows, and counts the rows before it. It takes a layer, an
-// alias, the keys, the time, the start and a window clause. An ASOF join would be shorter, but DuckDB's cannot
-// spill a large partition, and confuses keys that hold nulls.
+// alias, the keys, the time, the start, a window clause and what is null on rows that do not count. An ASOF join
+// would be shorter, but DuckDB's cannot spill a large partition, and confuses keys that hold nulls.
 const rowsBeforeJoin = `LEFT JOIN (
     SELECT probe, count(counted)$6 AS value
-    FROM (SELECT $3$4 AS tick, true AS counted, NULL AS probe FROM $1 UNION ALL SELECT $3$5, NULL, ord FROM $1)
+    FROM (
+      SELECT $3$4 AS tick, true AS counted, NULL AS probe FROM $1 WHERE $7 IS NOT NULL
+      UNION ALL SELECT $3$5, NULL, ord FROM $1 WHERE $5 IS NOT NULL)
     QUALIFY probe IS NOT NULL
   ) AS $2 ON $2.probe = $1.ord`
+
+// pastRows are a layer's rows of history, with "past_" before each name.
+const pastRows = `(SELECT COLUMNS(*) AS 'past_\0' FROM %s WHERE past)`
+
+// framePairs pairs each probe with the rows in its frame, or with one row of nulls. It takes a query, the
+// numbers before the first and of the last of a frame's rows, pastRows of that query, and how a row must match.
+const framePairs = `WITH located AS MATERIALIZED (
+%s),
+  framed AS (SELECT *, unnest(range(least(%[2]s + 1, %[3]s), %[3]s + 1)) AS member FROM located WHERE past IS NULL)
+  SELECT framed.ord AS probe, member AS ord, framed.* EXCLUDE (ord), rows.*
+  FROM framed LEFT JOIN %[4]s AS rows ON %[5]s`
 
 // movingModeJoin finds the mode of each frame in O(rows * log(frame)). It takes a layer, an alias,
 // and the layer's columns for a row's position among all rows, its frame's first position, and the value.

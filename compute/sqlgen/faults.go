@@ -55,7 +55,7 @@ func (q *Query) Culprit(fails func(sql string) bool) *feature.Column {
 		for len(rest) > 0 && rest[0].column.Origin.Feature == column.Origin.Feature {
 			values, rest = append(values, rest[0].term), rest[1:]
 		}
-		if len(rest) == 0 || fails(selectFrom(q.layers, values)+q.grouping) {
+		if len(rest) == 0 || fails(q.selecting(values)) {
 			return column
 		}
 	}

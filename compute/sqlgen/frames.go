@@ -8,7 +8,7 @@ import (
 	"fletching/feature"
 )
 
-var unbounded = word("UNBOUNDED")
+var unbounded, soFar = word("UNBOUNDED"), word("ROWS UNBOUNDED PRECEDING")
 
 // rowsEarlier returns how many rows before each row its frame starts. Time frames are counted in
 // rows too: RANGE would take in later rows of equal time, and DuckDB's is quadratic in long partitions.
@@ -24,14 +24,15 @@ func (b *builder) rowsEarlier(c *feature.Column, frame feature.Frame, l layout) 
 	default:
 		return unbounded
 	}
-	old := b.rowsBefore(b.name(start), frame.Closed, l)
+	old := b.rowsBefore(b.name(start), frame.Closed, l, word(ordinal))
 	nullTime := b.raise(c, func(string) error { return feature.ErrNullTime() })
 	return b.name(b.fill("CASE WHEN $1 IS NULL THEN $2 ELSE greatest($3 - 1 - $4, 0) END", l.order[0], nullTime, b.position(l), old))
 }
 
-// rowsBefore counts the rows of the partition that are too old for a frame.
-func (b *builder) rowsBefore(start term, closed bool, l layout) term {
-	request := fmt.Sprint(texts(l.keys), l.order[0].sql, start.sql, closed)
+// rowsBefore counts the rows of the partition that are too old for a frame, except where counted is null.
+// It is null where the start is.
+func (b *builder) rowsBefore(start term, closed bool, l layout, counted term) term {
+	request := fmt.Sprint(texts(l.keys), l.order[0].sql, start.sql, closed, counted.sql)
 	if known, ok := b.defined[request]; ok {
 		return known
 	}
@@ -44,9 +45,9 @@ func (b *builder) rowsBefore(start term, closed bool, l layout) term {
 	for _, key := range slices.Compact(slices.Sorted(slices.Values(texts(l.keys)))) {
 		keys += key + ", "
 	}
-	clause := over(l.keys, []string{"tick", ties}, word("ROWS UNBOUNDED PRECEDING"))
-	b.defined[request] = b.joinSelf(combined("", start, l.order[0], clause), alias+".value", func(from string) string {
-		return b.fill(rowsBeforeJoin, word(from), word(alias), word(keys), l.order[0], start, clause).sql
+	clause := over(l.keys, []string{"tick", ties}, soFar)
+	b.defined[request] = b.joinSelf(combined("", start, l.order[0], clause, counted), alias+".value", func(from string) string {
+		return b.fill(rowsBeforeJoin, word(from), word(alias), word(keys), l.order[0], start, clause, counted).sql
 	})
 	return b.defined[request]
 }
@@ -76,7 +77,7 @@ const negligible = 1e-100
 func (b *builder) exponentialMean(value term, l layout, span int64) term {
 	alpha := 2 / (float64(span) + 1)
 	length := int64(min(math.Ceil(math.Log(negligible)/math.Log1p(-alpha)), maxRows))
-	decay, size, soFar := b.float(1-alpha), number(length), word("ROWS UNBOUNDED PRECEDING")
+	decay, size := b.float(1-alpha), number(length)
 
 	seen := b.windowed(b.fill("count($1)$2", value, l.rows(soFar)))
 	infinite := b.windowed(b.fill(infiniteSum, value, l.rows(soFar)))

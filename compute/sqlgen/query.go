@@ -1,4 +1,4 @@
-// Package sqlgen writes a plan's Project, Window and Aggregate steps as SQL.
+// Package sqlgen writes a plan's Project, Window, Aggregate, Probe and Join steps as SQL.
 //
 // A query is a chain of layers, each adding columns to the one before, so that a shared value is
 // written once and windows can nest. All names are generated. Times travel as integer ticks, which
@@ -7,6 +7,7 @@
 package sqlgen
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 
@@ -16,31 +17,27 @@ import (
 	"fletching/planner"
 )
 
-// InputTable holds the step's input: the ordinal, then Query.Inputs as their [Carrier] types.
-const InputTable = "input"
-
 const ordinal = "ord"
 
 // Query is a step as SQL.
 type Query struct {
-	// Inputs are the positions, in the step's input, of the columns that it computes from.
-	Inputs []int
-	// CreateInput makes an empty InputTable for one connection, in place of any before.
-	CreateInput string
+	// Input is fed the step's input, and Side, unless nil, its side.
+	Input, Side *Feed
+	// Carrier gives the type under which the values of the feeds and of the result travel.
+	Carrier func(arrow.DataType) arrow.DataType
 	// Setup makes the macros and the empty Tables, once for a database.
 	Setup  []string
 	Tables []Table
 	// Functions must be defined in the database too.
 	Functions []Function
-	// Select gives Outputs, in row order, as their [Carrier] types.
+	// Select gives Outputs, in row order. Without any it has a column that means nothing.
 	Select string
 	// Outputs are those of the step that do not merely pass through.
 	Outputs []*feature.Column
 	// Volatile queries read the clock or draw random numbers.
 	Volatile bool
 
-	layers   []*layer
-	grouping string
+	chain
 	faults   []fault
 	suspects []suspect
 }
@@ -68,53 +65,75 @@ type Constants struct {
 func Render(step *planner.Step) (*Query, error) {
 	b := newBuilder(step)
 	for _, column := range step.Output {
-		if _, passes := b.inputs[column.ID]; !passes {
+		if _, passes := b.Input.offered[column.ID]; !passes {
 			b.Outputs = append(b.Outputs, column)
 			b.uses[column.ID]++
 		}
 	}
-	results := b.columns(b.Outputs)
-	var order string
-	switch {
-	case step.Operator == planner.Aggregate:
-		b.grouping, order = b.groupBy(step.Rows)
-	case b.reorders:
-		order = "\nORDER BY " + ordinal
+	switch step.Operator {
+	case planner.Probe:
+		b.probes(step.Computes[0].Among)
+	case planner.Join:
+		b.joinSides(step.Rows.Join)
+	case planner.Aggregate:
+		b.groupBy(step.Rows)
+	default:
+		results, order := b.columns(b.Outputs), ""
+		if b.reorders {
+			order = inRowOrder
+		}
+		b.Select = b.selecting(results) + order
 	}
-	b.CreateInput = fmt.Sprintf(createInput, InputTable, strings.Join(b.inputFields, ", "))
-	b.Select = selectFrom(b.layers, results) + b.grouping + order
 	return b.Query, b.err
 }
 
-// groupBy returns the clauses that end the query of an Aggregate step.
-func (b *builder) groupBy(rows *feature.Rows) (grouping, order string) {
-	keys := b.names(feature.Columns(rows.Keys))
+const inRowOrder = "\nORDER BY " + ordinal
+
+// groupBy writes the query of an Aggregate step.
+func (b *builder) groupBy(rows *feature.Rows) {
+	results, keys := b.columns(b.Outputs), b.names(feature.Columns(rows.Keys))
 	if len(keys) == 0 {
-		return "\nHAVING count(*) > 0", ""
+		b.ending = "\nHAVING count(*) > 0"
+		b.Select = b.selecting(results)
+		return
 	}
-	return "\nGROUP BY " + list(keys), "\nORDER BY " + strings.Join(ascending(keys), ", ")
+	b.ending = "\nGROUP BY " + list(keys)
+	b.Select = b.selecting(results) + "\nORDER BY " + strings.Join(ascending(keys), ", ")
 }
 
-func selectFrom(layers []*layer, results []term) string {
-	var sql strings.Builder
-	from := InputTable
-	for i, layer := range layers {
-		lead, kept := ",\n", inlined
-		if i == 0 {
-			lead = "WITH "
-		}
-		if i+1 < len(layers) && layers[i+1].rereads {
+// chain is layers on a table or a query.
+type chain struct {
+	// base names what the first layer reads, and definition is its query unless it is a table.
+	base, definition string
+	layers           []*layer
+	// ending has the clauses that decide which rows the last layer gives.
+	ending string
+}
+
+func (c *chain) selecting(results []term) string {
+	var steps []string
+	add := func(name, query string, next int) {
+		kept := inlined
+		if next < len(c.layers) && c.layers[next].rereads {
 			kept = materialized
 		}
-		name := fmt.Sprintf("layer%d", i+1)
-		fmt.Fprintf(&sql, "%s%s AS %s (\n  SELECT %s.*,\n    %s\n  FROM %s",
-			lead, name, kept, from, strings.Join(layer.columns, ",\n    "), from)
-		for _, join := range layer.joins {
-			sql.WriteString("\n  " + join(from))
-		}
-		sql.WriteString(")")
-		from = name
+		steps = append(steps, fmt.Sprintf("%s AS %s (\n  %s)", name, kept, query))
 	}
-	fmt.Fprintf(&sql, "\nSELECT\n  %s\nFROM %s", strings.Join(texts(results), ",\n  "), from)
-	return strings.TrimSpace(sql.String())
+	from := c.base
+	if c.definition != "" {
+		add(from, c.definition, 0)
+	}
+	for i, layer := range c.layers {
+		query := fmt.Sprintf("SELECT %[1]s.*,\n    %[2]s\n  FROM %[1]s", from, strings.Join(layer.columns, ",\n    "))
+		for _, join := range layer.joins {
+			query += "\n  " + join(from)
+		}
+		from = fmt.Sprintf("layer%d", i+1)
+		add(from, query, i+1)
+	}
+	with := ""
+	if len(steps) > 0 {
+		with = "WITH " + strings.Join(steps, ",\n") + "\n"
+	}
+	return fmt.Sprintf("%sSELECT\n  %s\nFROM %s%s", with, cmp.Or(strings.Join(texts(results), ",\n  "), "true"), from, c.ending)
 }

@@ -18,10 +18,13 @@ func render(t *testing.T, columns ...*feature.Column) string {
 	require.NoError(t, err)
 	var statements []string
 	for _, step := range plan.Steps {
-		if step.Operator == planner.Project || step.Operator == planner.Window || step.Operator == planner.Aggregate {
+		if step.Operator != planner.Scan && step.Operator != planner.Filter {
 			query, err := sqlgen.Render(step)
 			require.NoError(t, err)
-			statements = append(append(statements, query.Setup...), query.CreateInput, query.Select)
+			if statements = append(append(statements, query.Setup...), query.Input.Create()); query.Side != nil {
+				statements = append(statements, query.Side.Create())
+			}
+			statements = append(statements, query.Select)
 		}
 	}
 	return strings.Join(statements, ";\n") + ";\n"
@@ -29,13 +32,21 @@ func render(t *testing.T, columns ...*feature.Column) string {
 
 // TestGolden rewrites testdata when it is given -rewrite.
 func TestGolden(t *testing.T) {
-	_, in := enginetest.Table{Batch: enginetest.Generate(1, 1)}.Read()
+	rows, in := enginetest.Table{Batch: enginetest.Generate(1, 1)}.Read()
 	x, city := in["f64"], feature.Named{Name: "city", Column: in["city"]}
 	byTime := feature.Layout{Partition: []*feature.Column{in["key"]}, Order: in["ts"]}
 	of := func(kind feature.Kind, n int64) feature.Statistic { return feature.Statistic{Kind: kind, N: n} }
 	square := feature.Multiply(x, x)
 	lag := feature.Over(of(feature.Shift, 1), x, byTime, feature.Frame{})
 	total := feature.Reduce(of(feature.Sum, 0), in["i8"], city)
+	labelRows, label := enginetest.Table{Batch: enginetest.Generate(2, 1)}.Read()
+	labels := feature.Side{Rows: labelRows, Keys: []feature.Named{{Column: label["key"]}}, Time: feature.Named{Column: label["ts"]}}
+	events := feature.Side{Rows: rows, Keys: []feature.Named{{Column: in["key"]}}, Time: feature.Named{Column: in["ts"]}}
+	at := feature.NewTimeline("at", labels, events, feature.Versions{}, false)
+	late := feature.NewTimeline("at", labels, events, feature.Versions{RowID: []*feature.Column{in["i64"]}}, true)
+	week := feature.Trailing(of(feature.Sum, 0), x, byTime, 7, feature.Day, false)
+	joined, err := feature.JoinRows(feature.Outer, labels, events)
+	require.NoError(t, err)
 	cases := map[string][]*feature.Column{
 		"shared":     {feature.Add(square, feature.Float(0.5)), feature.Divide(square, in["i64"]), in["tags"]},
 		"guarded":    {feature.Mask(feature.Add(in["i64"], feature.Int(1)), in["flag"])},
@@ -51,6 +62,12 @@ func TestGolden(t *testing.T) {
 		"ema":         {feature.Over(of(feature.ExponentialMean, 3), x, byTime, feature.Frame{})},
 		"moving-mode": {feature.Over(of(feature.Mode, 0), x, byTime, feature.Frame{Extent: feature.LastRows, N: 5})},
 		"aggregate":   {total.Rows.KeyColumns()[0].Column, total, feature.Reduce(of(feature.Mode, 0), x, city)},
+		"latest":      {at.Latest(x), at.Latest(in["visit"]), at.Replay(lag)},
+		"forward":     {at.AsOf(x, feature.Forward, nil)},
+		"window-at":   {at.Replay(week), at.Replay(feature.Over(of(feature.Max, 0), x, byTime, feature.Frame{Extent: feature.LastRows, N: 5}))},
+		"corrected":   {late.Latest(x), late.Replay(week)},
+		"join":        {joined.FromLeft(label["tags"]), joined.FromRight(x)},
+		"unique":      {rows.Unique([]feature.Named{city}, "drop one").Adopt(x)},
 		"no-keys":     {feature.Reduce(of(feature.First, 0), in["ts_ns"])},
 	}
 	datadriven.RunTest(t, "testdata/steps", func(t *testing.T, d *datadriven.TestData) string {

@@ -10,12 +10,15 @@ import (
 )
 
 // maxRows is more rows than any input has, and leaves room for arithmetic on positions.
-const maxRows = 1 << 48
+const (
+	rowBits = 48
+	maxRows = 1 << rowBits
+)
 
 // layout is a [feature.Layout] whose columns have names.
 type layout struct {
 	keys []term
-	// order has at most one term, which is followed by the direction.
+	// order has the terms that sort a partition, each followed by the direction. Frames are measured by the first.
 	order     []term
 	direction string
 	// across orders the partitions by key and makes them one.

@@ -1,6 +1,7 @@
 package sqlgen
 
 import (
+	"strconv"
 	"time"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -8,12 +9,12 @@ import (
 	"fletching/feature"
 )
 
-// Carrier returns the type under which values of t travel through SQL, with the same buffers.
+// carrier returns the type under which values of t travel through SQL, with the same buffers.
 // Times become their ticks, and numbers that SQL lacks become their bits.
-func Carrier(t arrow.DataType) arrow.DataType {
+func carrier(t arrow.DataType) arrow.DataType {
 	switch t.ID() {
 	case arrow.EXTENSION:
-		return Carrier(t.(arrow.ExtensionType).StorageType())
+		return carrier(t.(arrow.ExtensionType).StorageType())
 	case arrow.TIMESTAMP, arrow.DURATION, arrow.TIME64, arrow.DATE64, arrow.DECIMAL64, arrow.INTERVAL_DAY_TIME:
 		return arrow.PrimitiveTypes.Int64
 	case arrow.DATE32, arrow.TIME32, arrow.DECIMAL32, arrow.INTERVAL_MONTHS:
@@ -27,8 +28,28 @@ func Carrier(t arrow.DataType) arrow.DataType {
 	}
 }
 
+// freight is carrier for values that are only moved, never looked into, and so keeps members exact too.
+func freight(t arrow.DataType) arrow.DataType {
+	switch t := carrier(t).(type) {
+	case *arrow.ListType, *arrow.MapType:
+		return arrow.ListOf(freight(t.(arrow.ListLikeType).Elem()))
+	case *arrow.FixedSizeListType:
+		return arrow.FixedSizeListOf(t.Len(), freight(t.Elem()))
+	case *arrow.StructType:
+		fields := make([]arrow.Field, t.NumFields())
+		for i, field := range t.Fields() {
+			fields[i] = arrow.Field{Name: "f" + strconv.Itoa(i), Type: freight(field.Type), Nullable: true}
+		}
+		return arrow.StructOf(fields...)
+	case *arrow.MonthDayNanoIntervalType:
+		return &arrow.FixedSizeBinaryType{ByteWidth: t.Bytes()}
+	default:
+		return t
+	}
+}
+
 func (b *builder) typeOf(t arrow.DataType) term {
-	name, ok := typeName(Carrier(t))
+	name, ok := typeName(b.Carrier(t))
 	if !ok {
 		return b.fail(feature.Errorf(feature.Invalid, "the duckdb engine cannot compute with values of type %s; use the arrow engine", t))
 	}
