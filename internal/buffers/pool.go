@@ -16,7 +16,8 @@ const (
 )
 
 // Pool is a memory.Allocator. Its buffers are zeroed and garbage-collected, so one that
-// is never freed is not lost. The zero value is ready to use.
+// is never freed is not lost. Their capacity is their length, as arrow-go's kernels assume.
+// The zero value is ready to use.
 type Pool struct {
 	free [bits.UintSize << stepBits]sync.Pool
 }
@@ -45,33 +46,27 @@ func (p *Pool) AllocateDirty(size int) []byte {
 
 func (p *Pool) get(size int) (buffer []byte, reused bool) {
 	if size < minPooled {
-		return make([]byte, size, (size+63)&^63), false
+		return make([]byte, (size+63)&^63)[:size:size], false
 	}
 	index, capacity := class(size)
 	if start, ok := p.free[index].Get().(*byte); ok {
-		return unsafe.Slice(start, capacity)[:size], true
+		return unsafe.Slice(start, size), true
 	}
-	return make([]byte, size, capacity), false
+	return make([]byte, capacity)[:size:size], false
 }
 
 // Reallocate implements memory.Allocator.
 func (p *Pool) Reallocate(size int, buffer []byte) []byte {
-	if size <= cap(buffer) {
-		clear(buffer[min(size, len(buffer)):size])
-		return buffer[:size]
-	}
-	grown := p.Allocate(size)
-	copy(grown, buffer)
+	resized := p.Allocate(size)
+	copy(resized, buffer)
 	p.Free(buffer)
-	return grown
+	return resized
 }
 
 // Free implements memory.Allocator.
 func (p *Pool) Free(buffer []byte) {
-	if cap(buffer) < minPooled {
-		return
-	}
-	if index, capacity := class(cap(buffer)); capacity == cap(buffer) {
+	if cap(buffer) >= minPooled {
+		index, _ := class(cap(buffer))
 		p.free[index].Put(unsafe.SliceData(buffer))
 	}
 }

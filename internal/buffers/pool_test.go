@@ -25,6 +25,7 @@ func TestBuffersAreZeroedAndNeverOverlap(t *testing.T) {
 			live[slot] = pool.Allocate(size)
 		}
 		require.Len(t, live[slot], size)
+		require.Equal(t, size, cap(live[slot]))
 		require.Equal(t, kept, bytes.Count(live[slot][:kept], mark))
 		require.Equal(t, size-kept, bytes.Count(live[slot][kept:], []byte{0}))
 		copy(live[slot], bytes.Repeat(mark, size))

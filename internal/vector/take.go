@@ -2,12 +2,14 @@ package vector
 
 import (
 	"context"
+	"math"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/arrow-go/v18/arrow/compute"
 	"github.com/apache/arrow-go/v18/arrow/memory"
 
+	"fletching/feature"
 	"fletching/internal/parallel"
 )
 
@@ -38,6 +40,9 @@ func Take(ctx context.Context, mem memory.Allocator, workers int, values arrow.A
 		return takeFixed[uint64](ctx, mem, workers, values, indices)
 	case 16:
 		return takeFixed[[2]uint64](ctx, mem, workers, values, indices)
+	}
+	if id := values.DataType().ID(); id == arrow.STRING || id == arrow.BINARY {
+		return takeBytes(ctx, mem, workers, values, indices)
 	}
 	builder := array.NewInt32Builder(mem)
 	defer builder.Release()
@@ -70,6 +75,45 @@ func takeFixed[T any](ctx context.Context, mem memory.Allocator, workers int, va
 		return nil, err
 	}
 	return Wrap(values.DataType(), len(indices), validBuffer, buffer), nil
+}
+
+func takeBytes(ctx context.Context, mem memory.Allocator, workers int, values arrow.Array, indices []int32) (arrow.Array, error) {
+	var from []int32
+	var source []byte
+	if data := values.Data(); data.Len() > 0 {
+		from = Reinterpret[int32](data.Buffers()[1].Bytes())[data.Offset():]
+		if content := data.Buffers()[2]; content != nil {
+			source = content.Bytes()
+		}
+	}
+	offsets, offsetBuffer := Allocate[int32](mem, len(indices)+1)
+	defer offsetBuffer.Release()
+	valid, validBuffer := AllocateBits(mem, len(indices))
+	defer validBuffer.Release()
+	GatherBits(valid, Validity(values), indices)
+	total := 0
+	for i, index := range indices {
+		if (Bits{Bytes: valid}).Get(i) {
+			total += int(from[index+1] - from[index])
+		}
+		offsets[i+1] = int32(total)
+	}
+	if total > math.MaxInt32 {
+		return nil, feature.Errorf(feature.Exhausted, "a step would hold more than 2 GiB of text in one column; limit the request to the duckdb engine")
+	}
+	content, contentBuffer := AllocateDirty[byte](mem, total)
+	defer contentBuffer.Release()
+	err := Blocks(ctx, workers, len(indices), func(first, end int) {
+		for i := first; i < end; i++ {
+			if offsets[i] < offsets[i+1] {
+				copy(content[offsets[i]:offsets[i+1]], source[from[indices[i]]:])
+			}
+		}
+	})
+	if err != nil {
+		return nil, err
+	}
+	return Wrap(values.DataType(), len(indices), validBuffer, offsetBuffer, contentBuffer), nil
 }
 
 // Gather copies source[indices[i]] to into[i], skips [None], and reports whether there was none.
