@@ -17,6 +17,8 @@ type Format struct {
 	Name string
 	// Suffixes are in lower case, with their dot.
 	Suffixes []string
+	// Unpacks says that it also reads files that are [Packed].
+	Unpacks bool
 	// Options names the reading options of a [Spec] that apply.
 	Options []string
 	// Open reads the headers of one or more files, and no more. The reader is kept while
@@ -46,8 +48,10 @@ type Formats []Format
 
 // BySuffix finds the format of a file, whatever the letter case.
 func (formats Formats) BySuffix(path string) (Format, bool) {
-	suffix := strings.ToLower(filepath.Ext(path))
-	return formats.find(func(format Format) bool { return slices.Contains(format.Suffixes, suffix) })
+	suffix := strings.ToLower(filepath.Ext(Unpacked(path)))
+	return formats.find(func(format Format) bool {
+		return slices.Contains(format.Suffixes, suffix) && (format.Unpacks || !Packed(path))
+	})
 }
 
 // ByName finds a format, or says which there are.

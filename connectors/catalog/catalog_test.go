@@ -76,7 +76,7 @@ func TestFoldersAndGlobs(t *testing.T) {
 		"stacked if asked":  {files: []string{"x.csv", one, "y.csv", "b\nz\n"}, declared: true, want: "a int64: 1|∅; b utf8: ∅|z"},
 		"faulty part":       {files: []string{"part-0.csv", "a,b\n1,2\n", "part-1.csv", "a,b\n1\n"}, want: "bad_data: line 2 of …part-1.csv"},
 		"two formats":       {files: []string{"x.csv", one, "y.json", "[]"}, declared: true, want: "bad_data: …both csv and json"},
-		"a compressed part": {files: []string{"x.csv", one, "y.csv.gz", ""}, declared: true, want: "invalid: …y.csv.gz is compressed"},
+		"a compressed part": {files: []string{"x.csv", one, "y.csv.xz", ""}, declared: true, want: "invalid: …y.csv.xz is compressed"},
 		"delta":             {files: []string{"part-0.parquet", "", "_delta_log/0.json", ""}, want: "bad_data: …Delta"},
 		"no match":          {files: []string{"x.csv", one}, path: "*.parquet", declared: true, want: "not_found: …no data file"},
 	} {

@@ -118,6 +118,7 @@ func (c *Catalog) entryOf(path string) entry {
 	}
 	e.handle = filepath.Base(e.origin())
 	if _, known := c.formats.BySuffix(e.handle); known || e.database {
+		e.handle = connectors.Unpacked(e.handle)
 		e.handle = strings.TrimSuffix(e.handle, filepath.Ext(e.handle))
 	}
 	return e

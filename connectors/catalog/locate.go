@@ -63,7 +63,7 @@ func unpacked(path string) string {
 }
 
 // dataAmong keeps the files with the suffix of the named format, or of any. Compressed ones
-// are kept too, to be refused rather than missed. Where none fits, orAll keeps them all.
+// that cannot be read are kept too, to be refused rather than missed. Where none fits, orAll keeps them all.
 func (c *Catalog) dataAmong(paths []string, name string, orAll bool) []string {
 	known := slices.DeleteFunc(slices.Clone(paths), func(path string) bool {
 		format, found := c.formats.BySuffix(unpacked(path))

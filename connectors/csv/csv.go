@@ -27,6 +27,7 @@ func Format(pool *duck.Pool) connectors.Format {
 	return connectors.Format{
 		Name:     "csv",
 		Suffixes: []string{".csv", ".tsv"},
+		Unpacks:  true,
 		Options:  []string{"delimiter", "skip", "header", "empty_rows", "decimal", "date_format", "encoding"},
 		Open: func(ctx context.Context, files []connectors.File, spec connectors.Spec) (connectors.Reader, error) {
 			reader := &text.Reader{Files: text.Files{Pool: pool, Explain: explain}, Spec: spec, Tokens: true}
@@ -52,7 +53,7 @@ func Format(pool *duck.Pool) connectors.Format {
 
 // lines is nil for a file that only DuckDB can split.
 func (h head) lines(file text.File, spec connectors.Spec, layout text.Layout) *lines.File {
-	if file.Encoding != "" || h.delimiter >= utf8.RuneSelf || h.delimiter == ' ' || h.lineEnd != '\n' || h.padded || len(h.names) < 2 {
+	if file.Encoding != "" || connectors.Packed(file.Path) || h.delimiter >= utf8.RuneSelf || h.delimiter == ' ' || h.lineEnd != '\n' || h.padded || len(h.names) < 2 {
 		return nil
 	}
 	offset := h.offset

@@ -87,7 +87,7 @@ func bestHead(path string, sample []byte, spec connectors.Spec) (head, error) {
 		skip = *spec.Skip
 	}
 	usual := ",\t;|"
-	if strings.EqualFold(filepath.Ext(path), ".tsv") {
+	if strings.EqualFold(filepath.Ext(connectors.Unpacked(path)), ".tsv") {
 		usual = "\t,;|"
 	}
 	var heads []head

@@ -29,6 +29,7 @@ func Format(pool *duck.Pool) connectors.Format {
 	return connectors.Format{
 		Name:     "json",
 		Suffixes: []string{".json", ".jsonl", ".ndjson"},
+		Unpacks:  true,
 		Options:  []string{"date_format", "encoding"},
 		Open: func(ctx context.Context, files []connectors.File, spec connectors.Spec) (connectors.Reader, error) {
 			reader := &text.Reader{Files: text.Files{Pool: pool, Explain: explain}, Spec: spec, Nested: nested}
@@ -86,19 +87,25 @@ func framingOf(file text.File) (framing string, err error) {
 
 // checkClosed finds an array that was cut short after a comma, which DuckDB takes for complete.
 func checkClosed(file text.File) error {
-	opened, err := file.Open()
-	if err != nil {
+	var last lastMark
+	err := file.Read(func(all io.Reader) error {
+		_, err := io.Copy(&last, all)
 		return err
-	}
-	defer opened.Close()
-	end := make([]byte, min(file.Size(), 64<<10))
-	if _, err := opened.ReadAt(end, file.Size()-int64(len(end))); err != nil {
-		return err
-	}
-	if !bytes.HasSuffix(bytes.TrimRight(end, " \t\r\n\x00"), []byte("]")) {
+	})
+	if err == nil && last != ']' {
 		return feature.Errorf(feature.BadData, "%s does not end with the ] of its array; it is truncated, or has text after it", connectors.Short(file.Path))
 	}
-	return nil
+	return err
+}
+
+// lastMark is the last byte written to it that is no space.
+type lastMark byte
+
+func (m *lastMark) Write(text []byte) (int, error) {
+	if marks := bytes.TrimRight(text, " \t\r\n\x00"); len(marks) > 0 {
+		*m = lastMark(marks[len(marks)-1])
+	}
+	return len(text), nil
 }
 
 var malformed = regexp.MustCompile(`Malformed JSON .* in (?:line|record/value) (\d+): ([^.]*)`)

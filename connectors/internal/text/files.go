@@ -1,6 +1,7 @@
 package text
 
 import (
+	"bufio"
 	"cmp"
 	"context"
 	"errors"
@@ -55,11 +56,20 @@ func (f File) Read(use func(io.Reader) error) error {
 		return connectors.Blame(f.Path, err)
 	}
 	defer opened.Close()
-	var start int64
-	if f.Holds(0, ByteOrderMark) {
-		start = int64(len(ByteOrderMark))
+	unpacked, err := connectors.Unpack(f.Path, opened)
+	if err != nil {
+		return connectors.Blame(f.Path, err)
 	}
-	return connectors.Blame(f.Path, use(transform.NewReader(io.NewSectionReader(opened, start, f.Size()), decoder)))
+	defer unpacked.Close()
+	text := bufio.NewReader(unpacked)
+	start, err := text.Peek(len(ByteOrderMark))
+	if string(start) == ByteOrderMark {
+		_, err = text.Discard(len(start))
+	}
+	if err == nil || err == io.EOF {
+		err = use(transform.NewReader(text, decoder))
+	}
+	return connectors.Blame(f.Path, err)
 }
 
 // NotUTF8 reports text in another encoding.
@@ -67,7 +77,7 @@ func NotUTF8(path string) error {
 	return feature.Errorf(feature.BadData, `%s is not UTF-8 text; set the source's encoding, such as "windows-1252" or "utf-16"`, connectors.Short(path))
 }
 
-func (f File) needsCopy() bool { return f.Encoding != "" || f.Untidy }
+func (f File) needsCopy() bool { return f.Encoding != "" || f.Untidy || connectors.Packed(f.Path) }
 
 // needsStaging also holds for a path that DuckDB would take for a pattern.
 func (f File) needsStaging() bool { return f.needsCopy() || strings.ContainsAny(f.Path, `*?[\`) }

@@ -33,12 +33,11 @@ func usualEvidence(cell []byte) Evidence {
 	return Scalars &^ bare
 }
 
-// number is a decimal such as -12.5 or 1.25e-07.
+// number is a decimal such as -12.5 or 1.25e-07, without its sign. A fifth field would keep it out of registers.
 type number struct {
 	// digits are all of them, if there are at most maxDigits.
 	digits          uint64
 	whole, fraction int
-	negative        bool
 	exponent        bool
 }
 
@@ -56,7 +55,7 @@ func readDigits(cell []byte, at int, value uint64) (end int, _ uint64) {
 
 func readNumber(cell []byte) (n number, ok bool) {
 	start := 0
-	if n.negative = len(cell) > 0 && cell[0] == '-'; n.negative {
+	if len(cell) > 0 && cell[0] == '-' {
 		start++
 	}
 	at, digits := readDigits(cell, start, 0)
@@ -87,7 +86,7 @@ func (n number) evidence(cell []byte) Evidence {
 		return usualNumber | noComma
 	case len(cell) == 1 && n.digits <= 1:
 		return usualInteger | boolean
-	case uint64(float64(n.digits)) != n.digits:
+	case n.whole > exactDigits && uint64(float64(n.digits)) != n.digits:
 		return usualInteger &^ exact
 	}
 	return usualInteger
@@ -95,7 +94,7 @@ func (n number) evidence(cell []byte) Evidence {
 
 func readInteger(cell []byte) (int64, bool) {
 	n, ok := readNumber(cell)
-	if n.negative {
+	if ok && cell[0] == '-' {
 		return -int64(n.digits), ok
 	}
 	return int64(n.digits), ok
@@ -108,8 +107,8 @@ func readFloat(cell []byte) (float64, bool) {
 		return value, err == nil
 	}
 	// Both are exact, so their quotient is correctly rounded.
-	value := float64(n.digits) / math.Pow10(n.fraction)
-	if n.negative {
+	value := float64(int64(n.digits)) / math.Pow10(n.fraction)
+	if ok && cell[0] == '-' {
 		value = -value
 	}
 	return value, ok
