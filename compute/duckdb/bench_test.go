@@ -88,7 +88,7 @@ func BenchmarkProbes(b *testing.B) {
 }
 
 func BenchmarkLiveExpression(b *testing.B) {
-	table := enginetest.Table{Batch: enginetest.Generate(1, 1, "real")}
+	table := enginetest.Table{Batch: enginetest.Generate(1, 1, "real"), Volatile: true}
 	_, in := table.Read()
 	for name, op := range map[string]feature.SQL{"plain": {Text: "ln(abs(c0) + 1)"}, "clock": {Text: "epoch(now()) - c0", Volatile: true}} {
 		b.Run(name, func(b *testing.B) {

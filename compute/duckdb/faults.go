@@ -14,7 +14,7 @@ import (
 var errMisaligned = errors.New("DuckDB's result does not line up with its input")
 
 var (
-	overflow = regexp.MustCompile(`^Overflow in |out of range for the destination type INT64`)
+	overflow = regexp.MustCompile(`^Overflow (in|on) |out of range for the destination type INT64`)
 	// generatedNames are the parts of a message that would show the query's names rather than the user's.
 	generatedNames = regexp.MustCompile(` when casting from source column .*| in expression \(.*`)
 )

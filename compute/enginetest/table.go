@@ -12,7 +12,11 @@ import (
 )
 
 // Table serves a batch as a [feature.Table].
-type Table struct{ Batch arrow.RecordBatch }
+type Table struct {
+	Batch arrow.RecordBatch
+	// Volatile is set for a table that stands for the batches of live calls.
+	Volatile bool
+}
 
 // Columns implements feature.Table.
 func (t Table) Columns() []string {
@@ -36,7 +40,7 @@ func (t Table) arrays(names []string) []arrow.Array {
 
 // Describe implements feature.Table.
 func (t Table) Describe(_ context.Context, columns []string) (feature.Description, error) {
-	description := feature.Description{Rows: t.Batch.NumRows()}
+	description := feature.Description{Rows: t.Batch.NumRows(), Volatile: t.Volatile}
 	for _, values := range t.arrays(columns) {
 		description.Types = append(description.Types, values.DataType())
 		description.Bytes = append(description.Bytes, int64(values.Data().SizeInBytes()))
