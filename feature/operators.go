@@ -36,6 +36,8 @@ type SQL struct {
 	Text string
 	// Volatile expressions read the clock or draw random numbers.
 	Volatile bool
+	// Draw tells apart volatile expressions that have the same text.
+	Draw string
 }
 
 // Window gives each row a statistic of the rows in its frame, within the column's Over.
@@ -135,7 +137,7 @@ const (
 
 	// FuncCast converts any number or bool to float64; any integer or bool to int64, where
 	// overflow is an error; a timestamp, duration, time or date to its int64 count of
-	// ticks; an int64 count to a timestamp; and the null type to any.
+	// ticks; an int64 count to a timestamp or duration; and the null type to any.
 	FuncCast Func = "cast"
 	// FuncNaNToNull keeps the float32 or float64 type of its argument.
 	FuncNaNToNull Func = "nan_to_null"

@@ -97,7 +97,7 @@ func (o *Option) parseKind(value any) (any, error) {
 	case AnyValue:
 		return value, nil
 	default:
-		if !isText {
+		if !isText || text == "" && o.Kind == SQLCondition {
 			return nil, fmt.Errorf("must be text, not %s", Show(value))
 		}
 		if o.Values != nil && !o.allows(text) {

@@ -21,12 +21,12 @@ func anyNull(columns []*Column) *Column {
 // matchKeys gives each pair of keys one type that can be hashed.
 func matchKeys(left, right Side) (leftKeys, rightKeys []*Column, err error) {
 	for i, key := range left.Keys {
-		a, b := Alike(NaNToNull(key.Column), NaNToNull(right.Keys[i].Column))
+		a, b := ExactlyAlike(NaNToNull(key.Column), NaNToNull(right.Keys[i].Column))
 		if firstFailed(a, b) != nil && firstFailed(key.Column, right.Keys[i].Column) == nil {
 			return nil, nil, Errorf(Invalid, "key %q of %s is %s, but key %q of %s is %s; give both one type with the sources' types",
 				key.Name, left.Rows, TypeName(key.Column.Type), right.Keys[i].Name, right.Rows, TypeName(right.Keys[i].Column.Type))
 		}
-		if isWhole(a.Type) || hasTicks(a.Type) || a.Type.ID() == arrow.BOOL {
+		if isWhole(a.Type) && a.Type.ID() != arrow.UINT64 || hasTicks(a.Type) || a.Type.ID() == arrow.BOOL {
 			a, b = ToInt(a), ToInt(b)
 		}
 		a, b = left.Rows.Repeat(asKey(a)), right.Rows.Repeat(asKey(b))
@@ -36,6 +36,20 @@ func matchKeys(left, right Side) (leftKeys, rightKeys []*Column, err error) {
 		leftKeys, rightKeys = append(leftKeys, a), append(rightKeys, b)
 	}
 	return leftKeys, rightKeys, nil
+}
+
+// ExactlyAlike is [Alike] for values that must not be rounded. An integer that no float can hold is then an error.
+func ExactlyAlike(a, b *Column) (*Column, *Column) {
+	const limit = 1 << 53
+	exactly := func(c, converted *Column) *Column {
+		if converted.Type.ID() != arrow.FLOAT64 || c.Type.ID() != arrow.INT64 && c.Type.ID() != arrow.UINT64 {
+			return converted
+		}
+		message := "an integer beyond 2^53 would be rounded to match a column of floats; give both columns one type with the sources' types"
+		return Mask(converted, derive(Apply{Func: FuncRequire, Text: message}, Bool, And(Less(Float(-limit), converted), Less(converted, Float(limit)))))
+	}
+	alikeA, alikeB := Alike(a, b)
+	return exactly(a, alikeA), exactly(b, alikeB)
 }
 
 func isTime(t arrow.DataType) bool { return t.ID() == arrow.TIMESTAMP || t.ID() == arrow.DATE32 }
@@ -61,8 +75,11 @@ func matchTimes(from, into Named, up bool) (probe, source *Column, err error) {
 		if Zoned(b.Type) {
 			zoned, plain = into, from
 		}
-		return nil, nil, Errorf(Invalid, "%q has a time zone and %q has none; declare the timezone of %s, as in timezone: UTC, or give its times a zone",
-			zoned.Name, plain.Name, plain.Column.Rows)
+		owner := plain.Column.Rows.String()
+		if plain.Column.Rows.Source == RequestSource {
+			owner = "the at table, in at or on its source"
+		}
+		return nil, nil, Errorf(Invalid, "%q has a time zone and %q has none; declare the timezone of %s, as in timezone: UTC", zoned.Name, plain.Name, owner)
 	default:
 		clock := ClockOf(b)
 		probe, source = ClockOf(a).ticksOf(clock, up), ToInt(clock.Time)

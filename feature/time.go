@@ -107,6 +107,8 @@ func (k Clock) Wall() *Column {
 // row's own offset if it can, and one that the clocks skipped becomes the moment they did.
 func (k Clock) Instant(wall *Column) *Column {
 	switch {
+	case k.Time.Err != nil:
+		return k.Time
 	case k.zone != "":
 		guess := Subtract(wall, k.offsetAt(ToInt(k.Time)))
 		offset := k.offsetAt(guess)
@@ -118,6 +120,18 @@ func (k Clock) Instant(wall *Column) *Column {
 		wall = Subtract(wall, Int(k.offset*k.perSecond))
 	}
 	return cast(wall, k.Time.Type)
+}
+
+// Difference returns a - b: a duration for two timestamps or dates, and otherwise a number.
+func Difference(a, b *Column) *Column {
+	if !isTime(a.Type) {
+		return Subtract(a, b)
+	}
+	a, b = Alike(ClockOf(a).Time, ClockOf(b).Time)
+	if failed := firstFailed(a, b); failed != nil {
+		return failed
+	}
+	return cast(Subtract(ToInt(a), ToInt(b)), &arrow.DurationType{Unit: a.Type.(*arrow.TimestampType).Unit})
 }
 
 // Now returns the time of the run on each of the rows: in UTC, with or without saying so.

@@ -5,12 +5,39 @@ import (
 	"time"
 )
 
-// Versions say when the rows of a history became known. Both may be empty.
+// Versions say when the rows of a history count. The zero value says always.
 type Versions struct {
-	// Created is the time from which a row is known. Where it is null, the row's own time is.
-	Created Named
-	// RowID is shared by rows that replace one another, in the order in which they became known.
-	RowID []*Column
+	// Known is the time from which a row is known; where it is null, the row's own time is.
+	Known Named
+	// Replaced, unless nil, is the time from which another row stands in its place.
+	Replaced *Column
+}
+
+// NewVersions works out when rows that share an id replace one another: in the order in
+// which they became known. Either of the two times may have no Column.
+func NewVersions(created, time Named, rowID []*Column) Versions {
+	if created.Column == nil {
+		created = time
+	}
+	if len(rowID) == 0 {
+		return Versions{Known: created}
+	}
+	if time.Column != nil {
+		created.Column = Coalesce(created.Column, time.Column)
+	}
+	next := Over(Statistic{Kind: Shift, N: -1}, created.Column, Layout{Partition: rowID, Order: created.Column}, Frame{})
+	return Versions{Known: created, Replaced: Mask(next, Not(anyNull(rowID)))}
+}
+
+// On returns the versions on the rows that a filter left of theirs, and whether the rows are such.
+func (v Versions) On(rows *Rows) (moved Versions, ok bool) {
+	if v.Known.Column == nil {
+		return v, true
+	}
+	if v.Known.Column = rows.Adopt(v.Known.Column); v.Replaced != nil {
+		v.Replaced = rows.Adopt(v.Replaced)
+	}
+	return v, v.Known.Column != nil
 }
 
 // Timeline looks from each row of one side into the history of the other.
@@ -28,24 +55,18 @@ func NewTimeline(label string, from, into Side, versions Versions, strict bool) 
 		return t
 	}
 	t.history.Until, t.history.Time, t.err = matchTimes(from.Time, into.Time, strict)
-	if t.err != nil || versions.Created.Column == nil && len(versions.RowID) == 0 {
+	known := versions.Known
+	if t.err != nil || known.Column == nil {
 		return t
 	}
-	created := versions.Created
-	if created.Column == nil {
-		created = into.Time
-	}
-	if _, _, t.err = matchTimes(from.Time, created, false); t.err != nil {
+	if _, _, t.err = matchTimes(from.Time, known, false); t.err != nil {
 		return t
 	}
 	// In the finer of their units, so that a row's own time is not rounded where it stands in.
-	created.Column = Coalesce(Alike(created.Column, into.Time.Column))
-	if t.history.KnownBy, t.history.Known, t.err = matchTimes(from.Time, created, false); t.err != nil {
-		return t
-	}
-	if len(versions.RowID) > 0 {
-		next := Over(Statistic{Kind: Shift, N: -1}, t.history.Known, Layout{Partition: versions.RowID, Order: t.history.Known}, Frame{})
-		t.history.Replaced = Mask(next, Not(anyNull(versions.RowID)))
+	known.Column = Coalesce(known.Column, into.Time.Column)
+	if t.history.KnownBy, t.history.Known, t.err = matchTimes(from.Time, known, false); t.err == nil && versions.Replaced != nil {
+		known.Column, _ = Alike(versions.Replaced, known.Column)
+		_, t.history.Replaced, t.err = matchTimes(from.Time, known, false)
 	}
 	return t
 }
@@ -73,7 +94,7 @@ func (t *Timeline) look(history History, statistic Statistic, frame Frame, value
 func (t *Timeline) Latest(c *Column) *Column {
 	history := t.history
 	if t.err == nil && history.Time == nil {
-		history = history.on(history.Rows.Unique(t.into.Keys, "declare the source's time, so that the latest row can be chosen"))
+		history = history.on(history.Rows.Unique(t.into.Keys, "give order_by, or declare the source's time, so that the latest row can be chosen"))
 	}
 	return t.look(history, Statistic{Kind: Shift}, Frame{Extent: SoFar}, c)
 }

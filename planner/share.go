@@ -27,13 +27,21 @@ const (
 
 // shareSubexpressions finds the distinct columns on each set of rows, so that each is computed once.
 func shareSubexpressions(d *draft) error {
-	d.addTier(d.wanted[0].Rows, d.wanted)
+	if d.addTier(d.wanted[0].Rows, d.wanted); len(d.tiers) > maxTiers {
+		return feature.Errorf(feature.Exhausted, "the plan needs more than %d passes over its sources; list links from the leftmost source on, or split the request", maxTiers)
+	}
 	return nil
 }
+
+// maxTiers bounds a plan, since a side that two steps read is planned twice.
+const maxTiers = 2000
 
 // addTier appends the tier of the wanted columns, after those of the rows beneath.
 func (d *draft) addTier(rows *feature.Rows, wanted []*feature.Column) *tier {
 	t := &tier{rows: rows, wanted: wanted, sides: map[string]*tier{}}
+	if len(d.tiers) > maxTiers {
+		return t
+	}
 	below, right := definition(rows)
 	var histories []*feature.History
 	looked := map[string][]*feature.Column{}

@@ -158,6 +158,10 @@ func (s *session) buildExpression(n *node) ([]feature.Named, error) {
 	if err != nil {
 		return nil, err
 	}
+	if op, ok := column.Op.(feature.SQL); ok && op.Volatile {
+		op.Draw = n.matchedAs
+		column = feature.Expression(op, column.Type, rows, column.Args...)
+	}
 	stamp(column, feature.Origin{Feature: n.name, Group: ExprGroup, Engines: n.engines})
 	return []feature.Named{{Column: column}}, column.Err
 }

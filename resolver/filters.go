@@ -33,74 +33,106 @@ func relationsOf(nodes []*node) (relations []*relation) {
 	return relations
 }
 
+// filtering sorts a request's filters into those that narrow a relation and those that select results.
+type filtering struct {
+	*session
+	roots []*node
+	scope scope
+	// used are the relations that the features read or are linked to, the leftmost first.
+	used       []*relation
+	selections []selection
+}
+
 // matchFilters narrows the relations by the filters on their columns, and returns the other filters.
-func (s *session) matchFilters(roots []*node, sc scope) (selections []selection, err error) {
-	used := relationsOf(roots)
-	if len(used) == 1 {
-		sc.home = used[0]
-	}
-	for _, l := range s.linksFor(used) {
-		for r := range l.columns() {
-			if !slices.Contains(used, r) {
-				used = append(used, r)
-			}
+func (s *session) matchFilters(roots []*node, sc scope) ([]selection, error) {
+	f := &filtering{session: s, roots: roots, scope: sc}
+	for _, r := range relationsOf(roots) {
+		if !slices.Contains(f.used, r) {
+			f.used = append(f.used, s.reach(r, anyLink)...)
 		}
 	}
-	// A filter narrows the at table only if no history has its column.
-	sources := slices.DeleteFunc(slices.Clone(used), func(r *relation) bool { return r == s.at })
-	add := func(column string, conditions []feature.Condition, narrows bool) error {
-		if _, named := s.catalog.Features[column]; narrows && !named && s.narrow(sources, column, conditions) {
-			return nil
-		}
-		sc.path = []string{"the filter"}
-		n, err := s.matchAnywhere(feature.Spec{Name: column}, sc)
-		switch {
-		case err != nil:
-			return err
-		case n.column != "" && !slices.Contains(used, n.relation):
-			return feature.Errorf(feature.Invalid, "the filter on %q matches no requested feature: the column is in source %q", column, n.relation.label())
-		case n.column == "" || n.shared != nil || !narrows || !s.narrow([]*relation{n.relation}, n.column, conditions):
-			selections = append(selections, selection{n, conditions})
-		}
-		return nil
+	if f.scope.path = []string{"the filter"}; len(f.used) == 1 {
+		f.scope.home = f.used[0]
 	}
 	for _, filter := range s.request.Filters {
 		conditions, err := conditionsOf(filter)
 		if err == nil {
-			err = add(filter.Column, conditions, true)
+			err = f.add(filter.Column, conditions, true)
 		}
 		if err != nil {
 			return nil, err
 		}
 	}
 	if span := s.request.ValidTime; span != nil {
-		err = addTimeRange(span, "time_travel", true, add)
-	}
-	if span := s.request.EventTime; span != nil && err == nil {
-		column := cmp.Or(s.request.Options.Text("order_by"), s.request.Options.Text("reference_time"), "reference_time")
-		if timed := cmp.Or(s.at, sc.home, append(used, nil)[0]); timed != nil {
-			column = cmp.Or(timed.Time, column)
+		if err := f.addTimeRange(span, "time_travel", true); err != nil {
+			return nil, err
 		}
-		err = addTimeRange(span, column, false, add)
 	}
-	return selections, err
+	if span := s.request.EventTime; span != nil {
+		column := cmp.Or(s.request.Options.Text(orderBy), s.request.Options.Text("reference_time"), "reference_time")
+		if i := slices.IndexFunc(f.used, func(r *relation) bool { return r.Time != "" }); i >= 0 && span.Column == "" {
+			column, f.scope.home = f.used[i].Time, f.used[i]
+		}
+		if err := f.addTimeRange(span, column, false); err != nil {
+			return nil, err
+		}
+	}
+	return f.selections, nil
 }
 
-// narrow adds the conditions to each of the relations that has the column, and reports whether any has.
-func (s *session) narrow(relations []*relation, column string, conditions []feature.Condition) (found bool) {
-	for _, r := range relations {
-		if r.open(s.ctx) == nil && r.index[column] {
-			found, r.needed = true, append(r.needed, column)
-			for _, condition := range conditions {
-				condition.Column = column
-				r.conditions = append(r.conditions, condition)
+func (f *filtering) add(column string, conditions []feature.Condition, narrows bool) error {
+	holders := f.holding(column)
+	if i := slices.IndexFunc(f.roots, func(root *node) bool { return root.as == column && root.column == "" }); i >= 0 {
+		if len(holders) > 0 {
+			return feature.Errorf(feature.Invalid, `the filter on %q could mean the requested feature or the column of %q; write %s.%s, or rename the feature with "as"`,
+				column, holders[0].label(), holders[0].Name, column)
+		}
+		f.selections = append(f.selections, selection{f.roots[i], conditions})
+		return nil
+	}
+	if _, named := f.catalog.Features[column]; narrows && !named && len(holders) > 0 {
+		for _, r := range holders {
+			for _, stacked := range f.reach(r, (*link).stacks) {
+				if stacked == r || !slices.Contains(holders, stacked) {
+					stacked.narrow(column, conditions)
+				}
 			}
 		}
+		return nil
 	}
-	return found
+	n, err := f.matchAnywhere(feature.Spec{Name: column}, f.scope)
+	switch {
+	case err != nil:
+		return err
+	case n.column != "" && !slices.Contains(f.used, n.relation):
+		return feature.Errorf(feature.Invalid, "the filter on %q matches no requested feature: the column is in source %q", column, n.relation.label())
+	case narrows && n.column != "" && n.shared == nil && n.relation.index[n.column]:
+		n.relation.narrow(n.column, conditions)
+	default:
+		f.selections = append(f.selections, selection{n, conditions})
+	}
+	return nil
 }
 
-func addTimeRange(span *feature.TimeRange, column string, narrows bool, add func(string, []feature.Condition, bool) error) error {
+// holding returns the relations in use that have a column. The at table counts only for its
+// keys, or if no history has the column.
+func (f *filtering) holding(column string) []*relation {
+	holders := slices.DeleteFunc(slices.Clone(f.used), func(r *relation) bool { return r.open(f.ctx) != nil || !r.index[column] })
+	if len(holders) > 1 && f.at != nil && !slices.Contains(f.at.Keys, column) {
+		return slices.DeleteFunc(holders, func(r *relation) bool { return r == f.at })
+	}
+	return holders
+}
+
+func (r *relation) narrow(column string, conditions []feature.Condition) {
+	r.needed = append(r.needed, column)
+	for _, condition := range conditions {
+		condition.Column = column
+		r.conditions = append(r.conditions, condition)
+	}
+}
+
+func (f *filtering) addTimeRange(span *feature.TimeRange, column string, narrows bool) error {
 	column = cmp.Or(span.Column, column)
 	var conditions []feature.Condition
 	if span.From != "" {
@@ -112,7 +144,7 @@ func addTimeRange(span *feature.TimeRange, column string, narrows bool, add func
 	if conditions == nil {
 		return feature.Errorf(feature.Invalid, `a time range needs "from" or "to"`)
 	}
-	return add(column, conditions, narrows)
+	return f.add(column, conditions, narrows)
 }
 
 func conditionsOf(filter feature.Filter) ([]feature.Condition, error) {
@@ -155,7 +187,8 @@ func conditionsOf(filter feature.Filter) ([]feature.Condition, error) {
 	case filter.Column == "":
 		return nil, feature.Errorf(feature.Invalid, "a filter needs a column")
 	case !slices.Equal(given, takes):
-		return nil, feature.Errorf(feature.Invalid, "the %s filter on %q takes %s, and nothing else", filter.Type, filter.Column, feature.List(takes))
+		return nil, feature.Errorf(feature.Invalid, "the %s filter on %q needs %s, not null, and nothing else; for nulls use categorical_inclusion",
+			filter.Type, filter.Column, feature.List(takes))
 	case filter.MaxExclusive && filter.Type != "max" && filter.Type != "range":
 		return nil, feature.Errorf(feature.Invalid, "only max and range filters take max_exclusive")
 	}
@@ -175,7 +208,10 @@ func (s *session) selectRows(features []requested, selected selection) error {
 	for i := range features {
 		rows := features[i].rows()
 		tested := lift(rows, columns[0])
-		if tested == nil {
+		if tested == nil && slices.Contains(features[i].sources(), selected.node.relation) {
+			return feature.Errorf(feature.Invalid, "the filter on %q selects result rows, and cannot select those of %q, which lies on %s; "+
+				"to narrow what goes into an aggregate, use its where option or a filter on a source column", selected.node.name, features[i].name, rows)
+		} else if tested == nil {
 			continue
 		}
 		var tests []*feature.Column

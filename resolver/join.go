@@ -21,6 +21,10 @@ type joined struct {
 	carry map[*relation]carrier
 	// gaps says that some rows have nothing of the first member.
 	gaps bool
+	// lead has the keys that the first member was reduced by, or else its declared keys and time.
+	lead []feature.Named
+	// unfit says why the rows cannot serve as history.
+	unfit string
 }
 
 type carrier func(*feature.Column) *feature.Column
@@ -61,6 +65,9 @@ func (s *session) joinRelations(nodes []*node, links []*link) error {
 						`put the reduced ones in a request under "with"`, r.label(), l)
 				}
 			}
+			if l.stacks() && version.ID != r.rows.ID {
+				return feature.Errorf(feature.Invalid, `a feature reduces %q alone, so %s would mix its rows with others; put the link in a request under "with", and reduce that`, r.label(), l)
+			}
 			if s.joins[r] == nil {
 				s.joins[r] = &joined{
 					rows: version, members: []*relation{r}, versions: map[*relation]*feature.Rows{r: version},
@@ -68,15 +75,43 @@ func (s *session) joinRelations(nodes []*node, links []*link) error {
 				}
 			}
 		}
-		both, err := s.apply(l, s.joins[l.left], s.joins[l.right])
+		left, right := s.joins[l.left], s.joins[l.right]
+		both, err := s.apply(l, left, right)
 		if err != nil {
 			return err
 		}
+		both.lead, both.unfit = s.leadOf(both), cmp.Or(left.unfit, right.unfit, mixesTimes(l, left, right))
 		for _, r := range both.members {
 			s.joins[r] = both
 		}
 	}
 	return nil
+}
+
+func (s *session) leadOf(j *joined) []feature.Named {
+	first := j.members[0]
+	lead := j.versions[first].KeyColumns()
+	if j.versions[first].ID == first.rows.ID {
+		lead = first.leadColumns()
+	}
+	for i, column := range lead {
+		lead[i].Column = j.of(first, column)
+		if sharing := s.equivalents(first, column.Name, anyLink); len(sharing) > 1 {
+			lead[i].Column = j.merged(sharing, column.Name)
+		}
+	}
+	return lead
+}
+
+// mixesTimes says why the first member's time does not hold for all that a link adds, if it does not.
+func mixesTimes(l *link, left, right *joined) string {
+	switch {
+	case l.stacks() && (l.left.Time != l.right.Time || l.left.TTL != l.right.TTL):
+		return "stacks sources that declare different times or ttls; look into each by itself"
+	case !l.stacks() && l.Type != asOfLink && slices.ContainsFunc(left.members, (*relation).timed) && slices.ContainsFunc(right.members, (*relation).timed):
+		return "links two sources that have times by their keys alone; use an asof link, or look into each by itself"
+	}
+	return ""
 }
 
 // of returns a member's column on the joined rows.
@@ -104,7 +139,11 @@ func (j *joined) merged(sharing []*relation, name string) (merged *feature.Colum
 		if merged == nil {
 			merged = j.of(r, column)
 		} else if j.gaps {
-			if merged = feature.Coalesce(merged, j.of(r, column)); merged.Err != nil {
+			next := j.of(r, column)
+			if err := cmp.Or(merged.Err, next.Err); err != nil {
+				return feature.Failed(err)
+			}
+			if merged = feature.Coalesce(feature.ExactlyAlike(merged, next)); merged.Err != nil {
 				return feature.Failed(feature.Errorf(feature.Invalid, "column %q is %s in %q, which does not go with its type in the sources before; give it one type with the sources' types",
 					name, feature.TypeName(column.Column.Type), r.label()))
 			}
@@ -137,7 +176,7 @@ func together(left, right *joined, gaps bool) *joined {
 // side returns a link's keys and time on the rows that one of its relations has been joined into so far.
 func (s *session) side(j *joined, r *relation, keys []string, time string) (side feature.Side, err error) {
 	named := func(name string) feature.Named {
-		column := j.merged(s.equivalents(r, name), name)
+		column := j.merged(s.equivalents(r, name, (*link).leavesGaps), name)
 		err = cmp.Or(err, column.Err)
 		return feature.Named{Name: name, Column: column}
 	}
@@ -146,7 +185,7 @@ func (s *session) side(j *joined, r *relation, keys []string, time string) (side
 		side.Keys = append(side.Keys, named(name))
 	}
 	if time != "" {
-		side.Time = r.zoned(named(time))
+		side.Time = inZone(named(time), r.Timezone)
 	}
 	return side, err
 }
@@ -221,7 +260,7 @@ func (s *session) stack(l *link, left, right *joined) (*joined, error) {
 	for _, r := range both.members {
 		for _, name := range r.names {
 			if !seen[name] {
-				seen[name], layout.Partition = true, append(layout.Partition, feature.NaNToNull(both.merged(s.equivalents(r, name), name)))
+				seen[name], layout.Partition = true, append(layout.Partition, feature.NaNToNull(both.merged(s.equivalents(r, name, anyLink), name)))
 			}
 		}
 	}

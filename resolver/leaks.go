@@ -21,11 +21,11 @@ func (k *leakCheck) fail(c *feature.Column, why string) {
 
 // aggregate checks one that is taken up to each time. It may cover any frame, but only in order of time.
 func (k *leakCheck) aggregate(c *feature.Column) {
+	k.columns(c.Inputs()...)
 	if c.Rows.ID != k.n.relation.rows.ID && len(c.Rows.Keys) != len(k.n.lookup.keys) {
 		k.fail(c, "reduces by time; use a time window")
 	}
 	k.inTimeOrder(c)
-	k.columns(c.Inputs()...)
 }
 
 // rows checks the filters that chose a view's rows.
@@ -40,8 +40,7 @@ func (k *leakCheck) rows(rows *feature.Rows) {
 
 // columns checks values that are read from single rows of the history.
 func (k *leakCheck) columns(columns ...*feature.Column) {
-	from := k.n.relation
-	if k.time == nil && !from.overTime {
+	if k.time == nil {
 		return
 	}
 	columns = slices.DeleteFunc(slices.Clone(columns), func(c *feature.Column) bool { return c == nil })
@@ -98,13 +97,13 @@ func (k *leakCheck) inTimeOrder(c *feature.Column) {
 	k.fail(c, "is not ordered by its source's time")
 }
 
-// carried reports whether a column has the very values of its argument.
+// carried reports whether a column is its argument, moved or converted.
 func carried(c *feature.Column) bool {
 	switch op := c.Op.(type) {
 	case feature.Keep, feature.Joined:
 		return true
 	case feature.Apply:
-		return op.Func == feature.FuncNaNToNull
+		return op.Func == feature.FuncNaNToNull || op.Func == feature.FuncCast
 	}
 	return false
 }

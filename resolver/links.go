@@ -28,6 +28,11 @@ type link struct {
 
 func (l *link) stacks() bool { return l.Type == string(feature.Append) || l.Type == unionLink }
 
+// leavesGaps reports whether some rows have nothing of the left side, so that its keys must come from the right.
+func (l *link) leavesGaps() bool {
+	return l.Type == string(feature.Right) || l.Type == string(feature.Outer)
+}
+
 func (l *link) String() string {
 	return "the " + l.Type + " link of " + feature.List([]string{l.Left, l.Right})
 }
@@ -47,7 +52,7 @@ func (s *session) openLinks(sc scope) error {
 			}
 			return feature.Errorf(feature.Invalid, "%q and %q are linked twice; keep one link", l.Left, l.Right)
 		}
-		if slices.Contains(s.reach(l.left, func(*link) bool { return true }), l.right) {
+		if slices.Contains(s.reach(l.left, anyLink), l.right) {
 			return feature.Errorf(feature.Invalid, "%s closes a circle of links; give one of the sources a second name", l)
 		}
 		s.links = append(s.links, l)
@@ -162,11 +167,11 @@ func (s *session) reach(from *relation, passes func(*link) bool) []*relation {
 }
 
 // equivalents returns the relations whose column of a name is, once joined, one column with a relation's:
-// those stacked with it, and those linked on that name.
-func (s *session) equivalents(from *relation, name string) []*relation {
+// those stacked with it, and those linked on that name by a link that passes.
+func (s *session) equivalents(from *relation, name string, passes func(*link) bool) []*relation {
 	return slices.DeleteFunc(s.reach(from, func(l *link) bool {
 		at := slices.Index(l.LeftOn, name)
-		return l.stacks() || at >= 0 && l.RightOn[at] == name
+		return l.stacks() || at >= 0 && l.RightOn[at] == name && passes(l)
 	}), func(r *relation) bool { return name != sourceColumn && !r.has(s.ctx, name) })
 }
 
@@ -185,27 +190,18 @@ func (s *session) matchLinked(name string, found []*relation, sc scope) (*node, 
 	if len(linked) == 0 {
 		return nil, found
 	}
-	shared := s.equivalents(linked[0], name)
+	shared := s.equivalents(linked[0], name, anyLink)
 	if len(shared) < 2 || slices.ContainsFunc(linked, func(r *relation) bool { return !slices.Contains(shared, r) }) {
 		return nil, linked
 	}
 	return &node{relation: shared[0], column: name, shared: shared}, linked
 }
 
-// linksFor returns the links that connect some relations, and the appends and unions of any of them.
-func (s *session) linksFor(needed []*relation) []*link {
-	for _, r := range slices.Clone(needed) {
-		needed = append(needed, s.reach(r, (*link).stacks)...)
-	}
-	links := slices.Clone(s.links)
-	dangles := func(l *link, end *relation) bool {
-		return !slices.Contains(needed, end) && !slices.ContainsFunc(links, func(other *link) bool { return other != l && other.joins(end) })
-	}
-	for {
-		i := slices.IndexFunc(links, func(l *link) bool { return dangles(l, l.left) || dangles(l, l.right) })
-		if i < 0 {
-			return links
-		}
-		links = slices.Delete(links, i, i+1)
-	}
+// linksFor returns the links that some relations are connected to.
+func (s *session) linksFor(relations []*relation) []*link {
+	return slices.DeleteFunc(slices.Clone(s.links), func(l *link) bool {
+		return !slices.ContainsFunc(s.reach(l.left, anyLink), func(r *relation) bool { return slices.Contains(relations, r) })
+	})
 }
+
+func anyLink(*link) bool { return true }

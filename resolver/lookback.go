@@ -25,7 +25,9 @@ func (s *session) lookBack(n *node, parts []feature.Named) ([]feature.Named, err
 		switch {
 		case n.column == "" && aggregates(c, n.group.Timing):
 			leaks.aggregate(c)
-			c = timeline.Replay(c)
+			if c = timeline.Replay(c); n.group.Timing == feature.AtLatestRow {
+				c = timeline.Fresh(c, limit)
+			}
 		case n.column == "" && n.group.Timing == feature.UpToTime:
 			return nil, feature.Errorf(feature.Invalid, "at a point in time it takes one column; pick one with ~")
 		default:
@@ -61,8 +63,8 @@ func aggregates(c *feature.Column, timing feature.Timing) bool {
 
 func (s *session) timeline(n *node, leaks *leakCheck) (*feature.Timeline, error) {
 	from := n.relation
-	if from.versionsLost {
-		return nil, feature.Errorf(feature.Invalid, "view %q joins or reduces a source that declares created or row_id, so nothing says when its rows were known; look into that source itself", from.Name)
+	if from.unfit != "" {
+		return nil, feature.Errorf(feature.Invalid, "at a point in time it could leak the future: %q %s", from.label(), from.unfit)
 	}
 	lists, _, err := s.buildAll(n.lookup.nodes(), from.rows, false)
 	if err != nil {
@@ -77,17 +79,13 @@ func (s *session) timeline(n *node, leaks *leakCheck) (*feature.Timeline, error)
 		history.Keys, probe.Keys = append(history.Keys, built[key]), append(probe.Keys, s.at.named(key.plainName()))
 	}
 	if n.lookup.time != nil {
-		leaks.time, history.Time = built[n.lookup.time].Column, from.zoned(built[n.lookup.time])
-		if probe.Time = s.at.zoned(s.at.named(s.at.Time)); s.at.Time == "" {
-			probe.Time = feature.Named{Name: "now", Column: feature.Now(s.at.rows, feature.Zoned(history.Time.Column.Type))}
+		leaks.time, history.Time = built[n.lookup.time].Column, inZone(built[n.lookup.time], from.Timezone)
+		if probe.Time, err = s.probeTime(feature.Zoned(history.Time.Column.Type)); err != nil {
+			return nil, err
 		}
 	}
-	versions := feature.Versions{Created: from.zoned(from.named(from.Created))}
-	for _, name := range from.RowID {
-		versions.RowID = append(versions.RowID, feature.NaNToNull(from.columns[name]))
-	}
 	strict := s.request.At.AllowExactMatches != nil && !*s.request.At.AllowExactMatches
-	timeline := feature.NewTimeline("at", probe, history, versions, strict)
+	timeline := feature.NewTimeline("at", probe, history, from.versions, strict)
 	leaks.rows(from.rows)
 	leaks.columns(feature.Columns(slices.Concat(lists...))...)
 	if n.lookup.where == nil {
@@ -95,4 +93,15 @@ func (s *session) timeline(n *node, leaks *leakCheck) (*feature.Timeline, error)
 	}
 	condition := built[n.lookup.where].Column
 	return timeline.Where(condition), checkCondition(whereOption, condition)
+}
+
+// probeTime returns the time of each row of the at table. Only a live call may leave it to be now.
+func (s *session) probeTime(zoned bool) (feature.Named, error) {
+	switch at := s.request.At; {
+	case s.at.Time != "":
+		return inZone(s.at.named(s.at.Time), cmp.Or(at.Timezone, s.at.Timezone)), nil
+	case s.snapshot.Batch == nil:
+		return feature.Named{}, feature.Errorf(feature.Invalid, "at needs a time_column, the time of each row of %q", at.Source)
+	}
+	return feature.Named{Name: "now", Column: feature.Now(s.at.rows, zoned)}, nil
 }

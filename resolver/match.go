@@ -93,7 +93,7 @@ func (sc scope) defines(name string) scope {
 
 func (s *session) matchName(name string, spec feature.Spec, sc scope) (*node, error) {
 	if definition, named := s.catalog.Features[name]; named && !slices.Contains(sc.defining, name) {
-		return s.matchDefinition(name, definition, sc)
+		return s.matchDefinition(name, definition, spec, sc)
 	}
 	var declared []*candidate
 	for _, g := range s.groups {
@@ -106,7 +106,7 @@ func (s *session) matchName(name string, spec feature.Spec, sc scope) (*node, er
 		return n, err
 	}
 	if definition, local := s.defined[name]; local && !slices.Contains(sc.defining, name) && len(sc.path) > 1 {
-		return s.matchDefinition(name, definition, sc)
+		return s.matchDefinition(name, definition, spec, sc)
 	}
 	whole := withoutPart(name)
 	_, named := s.catalog.Features[whole]
@@ -133,7 +133,10 @@ func withoutPart(name string) string {
 	return name
 }
 
-func (s *session) matchDefinition(name string, definition feature.Spec, sc scope) (*node, error) {
+// matchDefinition lets the options given with the very name win over the definition's. Those of an operation on top do not.
+func (s *session) matchDefinition(name string, definition, spec feature.Spec, sc scope) (*node, error) {
+	definition.Options = maps.Clone(definition.Options)
+	maps.DeleteFunc(definition.Options, func(option string, _ any) bool { return spec.Options.Has(option) })
 	definition.Name = cmp.Or(definition.Name, name)
 	return s.match(definition, sc.defines(name))
 }

@@ -4,6 +4,9 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+	"strings"
+
+	"github.com/apache/arrow-go/v18/arrow"
 
 	"fletching/feature"
 )
@@ -57,15 +60,15 @@ func (s *session) openAt(sc scope) error {
 		if err != nil {
 			return err
 		}
-		named.onlyAtTable = named.Time == ""
+		named.onlyAtTable, named.fallbackTime = named.Time == "", cmp.Or(named.fallbackTime, at.TimeColumn)
 		s.at = new(*named)
 		s.at.columns = maps.Clone(named.columns)
-		if cmp.Or(at.TimeColumn, named.Time) == "" {
-			return feature.Errorf(feature.Invalid, "at needs a time_column, the time of each row of %q", at.Source)
-		}
 	}
 	s.at.Name, s.at.Handle, s.at.Format = feature.RequestSource, "", feature.RequestSource
-	s.at.Keys, s.at.Time, s.at.Timezone = at.On, cmp.Or(at.TimeColumn, s.at.Time), cmp.Or(at.Timezone, s.at.Timezone)
+	s.at.Keys, s.at.Time = at.On, cmp.Or(at.TimeColumn, s.at.Time)
+	if _, err := (&arrow.TimestampType{TimeZone: at.Timezone}).GetZone(); err != nil || at.Timezone == "Local" {
+		return feature.Errorf(feature.Invalid, "at has the unknown timezone %q; use a name such as UTC or Europe/Berlin", at.Timezone)
+	}
 	s.at.Created, s.at.RowID = "", nil
 	if err := s.at.open(s.ctx); err != nil {
 		return err
@@ -136,8 +139,8 @@ func (s *session) matchLookup(n *node, sc scope) (err error) {
 		delete(c.options, whereOption)
 		c.used = slices.DeleteFunc(c.used, func(used *setting) bool { return used != nil && used.name == whereOption })
 	}
-	if n.relation.Time != "" {
-		c.options[orderBy] = n.relation.Time
+	if err := checkTime(n, c, sc); err != nil {
+		return err
 	}
 	n.used, sc.history = append(n.used, c.used...), true
 	references, err := s.matchReferences(c, n, sc)
@@ -157,22 +160,39 @@ func (s *session) matchLookup(n *node, sc scope) (err error) {
 	return nil
 }
 
+// checkTime refuses a lookup that has no time to go by, or two.
+func checkTime(n *node, c *candidate, sc scope) error {
+	switch from, time := n.relation, c.options.Text(orderBy); {
+	case from.Time != "" && time != from.Time && !strings.HasSuffix(time, "."+from.Time):
+		return feature.Errorf(feature.Invalid, "at a point in time it could leak the future: order_by is %q, but the time of source %q is %q", time, from.label(), from.Time)
+	case time != "":
+		return nil
+	case from.overTime:
+		return feature.Errorf(feature.Invalid, "at a point in time it would leak the future: view %q does not keep its source's keys and time as they are; add them to its features", from.Name)
+	case n.column == "" || from.TTL != nil || sc.settings[tolerance] != nil:
+		return feature.Errorf(feature.Invalid, "at a point in time it needs to know when each row of %q happened; give order_by, or declare the source's time", from.label())
+	}
+	return nil
+}
+
 // atDefault returns what a source gives for partition_by or order_by at a point in time.
 // Its time outranks the request's default, which may be meant for another source.
 func (s *session) atDefault(c *candidate, option *feature.Option, from *relation) (value any, applies bool, err error) {
 	switch shared := slices.Contains(c.shared, option.Name); {
 	case option.Name == orderBy && from.Time != "" && (shared || !c.options.Has(orderBy)):
 		return from.Time, true, nil
+	case option.Name == orderBy && from.fallbackTime != "" && (!c.options.Has(orderBy) || shared && !from.has(s.ctx, c.options.Text(orderBy))):
+		return from.fallbackTime, true, nil
 	case option.Name == orderBy && shared && !option.Required && !from.has(s.ctx, c.options.Text(orderBy)):
 		return nil, len(s.among(scope{}, func(r *relation) bool { return r.has(s.ctx, c.options.Text(orderBy)) })) > 0, nil
 	case option.Name != partitionBy || c.options.Has(partitionBy):
 		return nil, false, nil
-	case len(from.Keys) > 0:
+	case from.Keys != nil:
 		return plain(from.Keys), true, nil
 	}
 	keys := slices.DeleteFunc(append([]string{}, s.at.Keys...), func(key string) bool { return !from.has(s.ctx, key) })
-	if len(keys) == 0 && len(s.at.Keys) > 0 && from.Time == "" {
-		return nil, false, feature.Errorf(feature.Invalid, `source %q has none of the keys %s; give partition_by, or "partition_by": [] if all its rows count for every key`,
+	if len(keys) == 0 && len(s.at.Keys) > 0 {
+		return nil, false, feature.Errorf(feature.Invalid, `source %q has none of the keys %s; give partition_by, or declare its keys; either may be [] if all its rows count for every key`,
 			from.label(), feature.List(s.at.Keys))
 	}
 	return plain(keys), true, nil

@@ -7,6 +7,8 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/apache/arrow-go/v18/arrow"
+
 	"fletching/feature"
 )
 
@@ -20,9 +22,13 @@ type relation struct {
 	table feature.Table
 	// onlyAtTable is set for a source that the request looks from, and that declares no time.
 	onlyAtTable bool
-	// overTime is set for a view of a source that declares a time, and versionsLost for one
-	// that could not keep its source's created and row_id.
-	overTime, versionsLost bool
+	// fallbackTime is its time under at when it declares none and the feature has no order_by.
+	fallbackTime string
+	// overTime is set for a view of a source that has a time, and unfit says why that view cannot serve as history.
+	overTime bool
+	unfit    string
+	// versions are set when it is bound, before any filter, so that a correction which is filtered out still corrects.
+	versions feature.Versions
 
 	// needed are the columns that the request uses, and conditions the filters that narrow it.
 	needed     []string
@@ -112,22 +118,47 @@ func (r *relation) lead() []string {
 	return append(slices.Clip(r.Keys), r.Time)
 }
 
+func (r *relation) leadColumns() (columns []feature.Named) {
+	for _, name := range r.lead() {
+		columns = append(columns, r.named(name))
+	}
+	return columns
+}
+
+// timed reports whether its rows happened at some time, whether or not it says which.
+func (r *relation) timed() bool { return r.Time+r.Created != "" || r.overTime }
+
 // late reports whether rows can become known, or be replaced, after their time.
-func (r *relation) late() bool { return r.Created != "" || len(r.RowID) > 0 }
+func (r *relation) late() bool { return r.versions.Known.Column != nil }
 
 // named returns a bound column. Its Column is nil if there is none of that name.
 func (r *relation) named(name string) feature.Named {
 	return feature.Named{Name: name, Column: r.columns[name]}
 }
 
-// zoned gives a date the relation's time zone, as its timestamps already have.
-func (r *relation) zoned(time feature.Named) feature.Named {
-	if time.Column != nil && r.Timezone != "" && !feature.IsNumber(time.Column.Type) {
+// inZone gives a time, or a date's midnight, a zone if it has none and one is declared.
+func inZone(time feature.Named, zone string) feature.Named {
+	if time.Column != nil && zone != "" && !feature.IsNumber(time.Column.Type) {
 		if clock := feature.ClockOf(time.Column); clock.Time.Err == nil {
-			time.Column = feature.InZone(clock.Time, r.Timezone)
+			time.Column = feature.InZone(clock.Time, zone)
 		}
 	}
 	return time
+}
+
+func (r *relation) findVersions() {
+	if r.Created == "" && len(r.RowID) == 0 {
+		return
+	}
+	if r.Created+r.Time == "" {
+		r.unfit = "declares row_id, but neither created nor time to say which row is the correction"
+		return
+	}
+	var id []*feature.Column
+	for _, name := range r.RowID {
+		id = append(id, feature.NaNToNull(r.columns[name]))
+	}
+	r.versions = feature.NewVersions(inZone(r.named(r.Created), r.Timezone), inZone(r.named(r.Time), r.Timezone), id)
 }
 
 // bind reads the types of the needed columns, and applies the filters that narrow the relation.
@@ -140,7 +171,7 @@ func (r *relation) bind(ctx context.Context) error {
 		declared = append(declared, r.Created)
 	}
 	for _, name := range declared {
-		if !r.index[name] && r.table != nil {
+		if !r.index[name] {
 			fault := feature.Unknown(feature.Invalid, "column", name, r.names)
 			fault.Message = "source " + strconv.Quote(r.Name) + " declares an " + fault.Message
 			return fault
@@ -166,10 +197,13 @@ func (r *relation) bind(ctx context.Context) error {
 			}
 			stamp(r.columns[name], feature.Origin{Feature: name, Group: SourceGroup})
 		}
+		r.findVersions()
 	}
 	var tests []*feature.Column
 	for _, condition := range r.conditions {
-		tests = append(tests, condition.On(feature.NaNToNull(r.columns[condition.Column])))
+		// A source that is appended to others is null in the columns that it lacks.
+		column := cmp.Or(r.columns[condition.Column], feature.Constant(nil, arrow.Null))
+		tests = append(tests, condition.On(feature.NaNToNull(column)))
 	}
 	if len(tests) == 0 {
 		return nil
@@ -179,6 +213,7 @@ func (r *relation) bind(ctx context.Context) error {
 		return where.Err
 	}
 	r.rows = r.rows.Filter(where)
+	r.versions, _ = r.versions.On(r.rows)
 	for name, column := range r.columns {
 		r.columns[name] = r.rows.Adopt(column)
 	}

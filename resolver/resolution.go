@@ -15,8 +15,6 @@ type Resolution struct {
 	// Engines are those that it allows, best first.
 	Engines  []string
 	features []requested
-	// relations are those that it reads, the first feature's first.
-	relations []*relation
 }
 
 // requested is one feature of the result.
@@ -53,16 +51,6 @@ func (s *session) finish(roots []*node, selections []selection) (*Resolution, er
 	if err != nil {
 		return nil, err
 	}
-	// A key that is requested beside a reduction by it belongs on the reduced rows.
-	var all []feature.Named
-	for _, f := range features {
-		all = append(all, f.plain...)
-	}
-	if rows := commonRows(all); rows != nil {
-		for i := range features {
-			features[i].moveTo(rows)
-		}
-	}
 	for _, selected := range selections {
 		if err := s.selectRows(features, selected); err != nil {
 			return nil, err
@@ -71,7 +59,7 @@ func (s *session) finish(roots []*node, selections []selection) (*Resolution, er
 	if s.request.ColumnOrdering == "alphabetical" {
 		slices.SortStableFunc(features[len(s.atColumns()):], func(a, b requested) int { return compareNames(a.name, b.name) })
 	}
-	return &Resolution{Request: s.request, Engines: s.engines, features: features, relations: relationsOf(roots)}, nil
+	return &Resolution{Request: s.request, Engines: s.engines, features: features}, nil
 }
 
 func (s *session) buildRequested(roots []*node) (features []requested, err error) {
@@ -112,13 +100,27 @@ func (s *session) buildRequested(roots []*node) (features []requested, err error
 			}
 		}
 	}
-	if stacked, _ := s.matchLinked(sourceColumn, nil, scope{}); stacked != nil && len(features) > 0 && s.joins[stacked.relation] != nil {
+	alignKeys(features)
+	stacked, _ := s.matchLinked(sourceColumn, nil, scope{})
+	if _, asked := taken[sourceColumn]; stacked != nil && !asked && s.joins[stacked.relation] != nil &&
+		slices.ContainsFunc(features, func(f requested) bool { return f.rows().ID == s.joins[stacked.relation].rows.ID }) {
 		stacked.name = sourceColumn
-		if _, asked := taken[sourceColumn]; !asked && slices.ContainsFunc(features, func(f requested) bool { return f.rows() == s.joins[stacked.relation].rows }) {
-			err = add(stacked, sourceColumn, true)
-		}
+		err = add(stacked, sourceColumn, true)
 	}
 	return features, err
+}
+
+// alignKeys moves a key that is requested beside a reduction by it onto the reduced rows.
+func alignKeys(features []requested) {
+	var all []feature.Named
+	for _, f := range features {
+		all = append(all, f.plain...)
+	}
+	if rows := commonRows(all); rows != nil {
+		for i := range features {
+			features[i].moveTo(rows)
+		}
+	}
 }
 
 func errTwice(name string) error {
@@ -146,19 +148,32 @@ func keysOf(features []requested) []feature.Named {
 	if !slices.ContainsFunc(features, func(f requested) bool { return f.reduced }) {
 		return nil
 	}
-	if keys := first.rows().KeyColumns(); first.joined == nil || first.rows().Adopt(first.joined.rows.Repeat(feature.Int(0))) == nil {
-		return keys
+	if j := first.joined; j != nil && len(first.rows().KeyColumns()) == 0 && len(j.versions[j.members[0]].KeyColumns()) > 0 {
+		return first.lead()
 	}
-	leftmost := first.joined.members[0]
-	return first.onRows(leftmost, first.joined.versions[leftmost].KeyColumns())
+	return first.rows().KeyColumns()
 }
 
-// onRows returns those of a relation's columns that have a value on the feature's rows.
-func (f *requested) onRows(r *relation, columns []feature.Named) (moved []feature.Named) {
+// sources returns the relations whose rows the feature is on, the leftmost first.
+func (f *requested) sources() []*relation {
+	switch {
+	case f.joined != nil:
+		return f.joined.members
+	case f.relation != nil:
+		return []*relation{f.relation}
+	}
+	return nil
+}
+
+// lead returns those of the leftmost source's keys and time that have a value on the feature's rows.
+func (f *requested) lead() (moved []feature.Named) {
+	var columns []feature.Named
+	if f.joined != nil {
+		columns = f.joined.lead
+	} else if f.relation != nil {
+		columns = f.relation.leadColumns()
+	}
 	for _, column := range columns {
-		if f.joined != nil {
-			column.Column = f.joined.of(r, column)
-		}
 		if column.Column = f.rows().Adopt(column.Column); column.Column != nil && column.Column.Err == nil {
 			moved = append(moved, column)
 		}
@@ -186,15 +201,10 @@ func (r *Resolution) Parts() ([]Part, error) {
 	}
 	parts := make([]Part, len(sets))
 	for i, set := range sets {
-		lead, from := keysOf(set), set[0].relation
+		lead := keysOf(set)
 		reduced := len(lead) > 0
-		if set[0].joined != nil {
-			from = set[0].joined.members[0]
-		}
-		if !reduced && from != nil {
-			for _, name := range from.lead() {
-				lead = append(lead, set[0].onRows(from, []feature.Named{from.named(name)})...)
-			}
+		if !reduced {
+			lead = set[0].lead()
 		}
 		columns, err := assemble(lead, set, reduced && set[0].joined == nil)
 		if err != nil {

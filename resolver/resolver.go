@@ -198,7 +198,7 @@ func (r *resolving) newSession(request feature.Request, views map[string]feature
 		}
 	}
 	for _, source := range r.snapshot.Sources {
-		s.relations = append(s.relations, &relation{Source: source})
+		s.relations = append(s.relations, &relation{Source: source, fallbackTime: source.Created})
 	}
 	if batch := r.snapshot.Batch; batch != nil && request.At == nil {
 		s.relations = append(s.relations, &relation{Source: *batch})

@@ -28,7 +28,8 @@ func (s *session) topScope() (sc scope, err error) {
 	}
 	if home != "" && err == nil {
 		sc.home, err = s.source(home, sc)
-		sc.chosen = true
+		// A live call answers for its batch, so a column that the batch lacks is not looked for in other sources.
+		sc.chosen, sc.onlyHome = true, home == feature.RequestSource && s.at == nil && len(s.links) == 0
 	}
 	if home != "" || err != nil || len(s.links) > 0 {
 		return sc, err

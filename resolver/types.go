@@ -1,6 +1,7 @@
 package resolver
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"strings"
@@ -34,8 +35,11 @@ var declarable = map[string]struct {
 	"decimal":          {"decimal", []string{"decimal"}},
 }
 
+var otherSpellings = map[string]string{"float32": "float", "float64": "double", "bool": "boolean", "text": "string"}
+
 func declare(name string, strict any) (declaredType, error) {
 	declared := declaredType{name: strings.ToLower(name)}
+	declared.name = cmp.Or(otherSpellings[declared.name], declared.name)
 	if _, known := declarable[declared.name]; !known {
 		return declared, feature.Unknown(feature.Invalid, "type", name, slices.Sorted(maps.Keys(declarable)))
 	}

@@ -54,68 +54,63 @@ func (s *session) view(name string) (*relation, error) {
 	}
 	r := &relation{Source: feature.Source{Name: name, Format: ViewFormat}, columns: map[string]*feature.Column{}}
 	s.openViews[name] = r
-	columns, from, err := s.resolveView(name)
+	resolution, err := s.resolveView(name)
+	var whole Part
+	if err == nil {
+		whole, err = resolution.Table()
+	}
 	if err != nil {
 		r.err, r.index = err, map[string]bool{}
 		return r, err
 	}
-	r.rows, r.names = columns[0].Column.Rows, feature.NamesOf(columns)
-	for _, column := range columns {
+	r.rows, r.names = whole.Columns[0].Column.Rows, feature.NamesOf(whole.Columns)
+	for _, column := range whole.Columns {
 		r.columns[column.Name] = column.Column
 	}
-	r.inherit(from)
+	r.inherit(resolution.features[0])
 	return r, r.open(s.ctx)
 }
 
-// inherit gives a view its source's keys and time if it keeps those columns, and always what says when rows were known.
-func (r *relation) inherit(sources []*relation) {
-	for _, from := range sources {
-		r.overTime = r.overTime || from.overTime || from.Time != ""
-		r.versionsLost = r.versionsLost || from.versionsLost || from.late() && len(sources) > 1
-	}
+// inherit gives a view what its source says of time: the keys and time if the view keeps
+// those very columns, and always when rows were known.
+func (r *relation) inherit(first requested) {
+	sources := first.sources()
 	if len(sources) == 0 {
 		return
 	}
-	from := sources[0]
-	if !slices.ContainsFunc(from.lead(), func(lead string) bool {
-		return r.columns[lead] == nil || !derivesFrom(r.columns[lead], from.columns[lead])
+	from, kept := sources[0], slices.Concat(first.rows().KeyColumns(), first.lead())
+	if !slices.ContainsFunc(from.lead(), func(name string) bool {
+		return !slices.ContainsFunc(kept, func(lead feature.Named) bool {
+			return lead.Name == name && r.columns[name] != nil && r.columns[name].ID == lead.Column.ID
+		})
 	}) {
 		r.Keys, r.Time, r.TTL = from.Keys, from.Time, from.TTL
 	}
-	// No name in a request can reach a column that is not among the view's names.
-	hide := func(name string) string {
-		hidden := name + " of " + from.label()
-		if r.columns[hidden] = r.rows.Adopt(from.columns[name]); r.columns[hidden] == nil {
-			delete(r.columns, hidden)
-			r.versionsLost = true
+	for _, source := range sources {
+		r.overTime, r.unfit = r.overTime || source.timed(), cmp.Or(r.unfit, source.unfit)
+		if versions, ok := source.versions.On(r.rows); !ok {
+			r.unfit = "joins or reduces a source that declares created or row_id; look into that source itself"
+		} else if source.late() {
+			r.versions = versions
 		}
-		return hidden
 	}
-	if from.Created != "" {
-		r.Created = hide(from.Created)
-	}
-	for _, name := range from.RowID {
-		r.RowID = append(r.RowID, hide(name))
+	if first.joined != nil {
+		r.unfit = cmp.Or(r.unfit, first.joined.unfit)
 	}
 }
 
-func (s *session) resolveView(name string) ([]feature.Named, []*relation, error) {
+func (s *session) resolveView(name string) (*Resolution, error) {
 	if err := checkNesting(name, s.within); err != nil {
-		return nil, nil, err
+		return nil, err
 	}
 	if s.viewsResolved++; s.viewsResolved > maxViews {
-		return nil, nil, feature.Errorf(feature.Exhausted, "the request reads views more than %d times; flatten them", maxViews)
+		return nil, feature.Errorf(feature.Exhausted, "the request reads views more than %d times; flatten them", maxViews)
 	}
 	request := s.views[name]
 	if request.DataAccessHandle == "" && !request.Options.Has(handleOption) {
 		request.DataAccessHandle = s.handle()
 	}
-	resolution, err := s.resolve(request, s.views, s.engines, append(slices.Clip(s.within), name), false)
-	if err != nil {
-		return nil, nil, err
-	}
-	whole, err := resolution.Table()
-	return whole.Columns, resolution.relations, err
+	return s.resolve(request, s.views, s.engines, append(slices.Clip(s.within), name), false)
 }
 
 // viewsNaming returns the views that give a result column the name, judged without resolving them.

@@ -77,7 +77,7 @@ func offset() *feature.Group {
 			case "lead_N":
 				return shifted(x, layout, -n)
 			case "diff_N":
-				return feature.Subtract(x, shifted(x, layout, n))
+				return feature.Difference(x, shifted(x, layout, n))
 			case "pct_change_N":
 				before := shifted(feature.ToFloat(x), layout, n)
 				return feature.Mask(feature.Divide(feature.Subtract(x, before), before), feature.Not(feature.Equal(before, feature.Float(0))))
