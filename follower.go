@@ -3,10 +3,8 @@ package fletching
 import (
 	"context"
 	"encoding/json"
-	"slices"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"golang.org/x/sync/semaphore"
 
@@ -15,15 +13,8 @@ import (
 	"fletching/internal/parallel"
 )
 
-const (
-	defaultRefresh = 250 * time.Millisecond
-	// Looking for changes takes no more than one part in so many of the time, however many files there are.
-	lookShare = 50
-	// A change is loaded once nothing more has changed for quietTime, or else after longestWait.
-	quietTime, longestWait = 100 * time.Millisecond, time.Second
-	// retryTime passes before a load that failed is tried on the same data again.
-	retryTime = 10 * time.Second
-)
+// Opening starts over so many times on a source that changes while it is read.
+const openTries = 3
 
 // followers are the live requests that have an exchange open.
 type followers struct {
@@ -67,7 +58,11 @@ func (s *Service) follow(ctx context.Context, request feature.Request, parameter
 	}
 	f.exchanges++
 	s.followers.mu.Unlock()
-	if err := f.update(ctx); err != nil {
+	err = f.update(ctx)
+	for tries := 1; tries < openTries && feature.CodeOf(err) == feature.Changed; tries++ {
+		err = f.update(ctx)
+	}
+	if err != nil {
 		f.leave()
 		return nil, err
 	}
@@ -137,76 +132,4 @@ func (f *follower) update(ctx context.Context) error {
 		}
 		return err
 	})
-}
-
-// poll updates the follower until ctx ends. What cannot be loaded is logged once, and calls go on as before.
-func (f *follower) poll(ctx context.Context) {
-	var failed, logged string
-	var retry time.Time
-	looked := map[string]time.Time{}
-	for pause := f.service.refresh; sleep(ctx, pause); {
-		v := f.current.Load()
-		if v == nil {
-			continue
-		}
-		start := time.Now()
-		due := slices.DeleteFunc(slices.Clone(v.watches), func(w *watch) bool { return start.Sub(looked[w.name]) < w.refresh })
-		pause = f.service.refresh
-		for _, w := range due {
-			looked[w.name] = start
-		}
-		for _, w := range v.watches {
-			if w.refresh > 0 {
-				pause = min(pause, w.refresh)
-			}
-		}
-		changed, err := f.look(ctx, due)
-		pause = max(pause, lookShare*min(time.Since(start), longestWait/10))
-		if changed != "" && (changed != failed || start.After(retry)) {
-			if changed, err = f.awaitQuiet(ctx, due, changed); err == nil {
-				err = f.update(ctx)
-			}
-			failed, retry, logged = changed, time.Now().Add(retryTime), ""
-		}
-		if err != nil && ctx.Err() == nil && err.Error() != logged {
-			logged = err.Error()
-			f.service.runner.Logger.Warn("live calls keep an older version of their sources", "error", err)
-		}
-	}
-}
-
-func (f *follower) look(ctx context.Context, watches []*watch) (changed string, err error) {
-	if len(watches) == 0 {
-		return "", nil
-	}
-	err = parallel.Safely(func() error {
-		snapshot, err := f.service.snapshot(ctx, f.uploads)
-		if err == nil {
-			changed, err = changes(ctx, watches, snapshot)
-		}
-		return err
-	})
-	return changed, err
-}
-
-// awaitQuiet waits for a writer to finish, since half of a text file can look like a whole one.
-func (f *follower) awaitQuiet(ctx context.Context, watches []*watch, changed string) (string, error) {
-	for start := time.Now(); time.Since(start) < longestWait && sleep(ctx, quietTime); {
-		again, err := f.look(ctx, watches)
-		if again == changed || err != nil {
-			return again, err
-		}
-		changed = again
-	}
-	return changed, ctx.Err()
-}
-
-// sleep reports whether the time passed before ctx ended.
-func sleep(ctx context.Context, span time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(span):
-		return true
-	}
 }

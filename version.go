@@ -3,6 +3,7 @@ package fletching
 import (
 	"cmp"
 	"context"
+	"errors"
 	"math"
 	"slices"
 	"sync"
@@ -43,7 +44,7 @@ func (s *Service) load(ctx context.Context, snapshot feature.Snapshot, request f
 	}
 	resolution, report, err := s.resolver.Resolve(ctx, snapshot, request)
 	if err != nil {
-		return nil, err
+		return nil, withBatchColumns(err, parameter.Columns())
 	}
 	whole, err := resolution.Table()
 	if err != nil {
@@ -66,6 +67,17 @@ func (s *Service) load(ctx context.Context, snapshot feature.Snapshot, request f
 	}
 	v.idle = append(v.idle, session)
 	return v, nil
+}
+
+// withBatchColumns says what the batch has, where a name was not found.
+func withBatchColumns(err error, columns []string) error {
+	fault, ok := errors.AsType[*feature.Error](err)
+	if !ok || fault.Code != feature.NotFound || fault.Feature == "" {
+		return err
+	}
+	told := *fault
+	told.Message += "; the batch has " + feature.List(columns)
+	return &told
 }
 
 // checkUsesBatch refuses a plan whose names, missing from the batch, were all found in a source that the request does not name.

@@ -33,6 +33,9 @@ func Timing(logger hclog.Logger) Extender {
 		Name:        "timing",
 		Description: "Logs the time from each step's start to its last batch, at debug level",
 		Calculate: func(ctx context.Context, step *planner.Step, run func(context.Context) error) error {
+			if !logger.IsDebug() {
+				return run(ctx)
+			}
 			start := time.Now()
 			err := run(ctx)
 			logger.Debug("step ended", "operator", step.Operator, "engine", step.Engine, "took", time.Since(start), "error", err)
@@ -44,10 +47,11 @@ func Timing(logger hclog.Logger) Extender {
 func (r *run) extend(step *planner.Step, output feature.Stream) feature.Stream {
 	for _, extender := range slices.Backward(r.Extenders) {
 		inner := output
+		skipped := feature.Errorf(feature.Internal, "extender %q did not run its step", extender.Name)
 		output = func(ctx context.Context, emit func(arrow.RecordBatch) error) error {
 			// Neither skipping the step nor swallowing its error may pass for a short result.
 			var ran bool
-			var outcome error = feature.Errorf(feature.Internal, "extender %q did not run its step", extender.Name)
+			var outcome error = skipped
 			err := extender.Calculate(ctx, step, func(ctx context.Context) error {
 				if !ran {
 					ran, outcome = true, inner(ctx, emit)

@@ -28,11 +28,11 @@ func CheckExposure(address net.Addr, token string) error {
 	return nil
 }
 
-func authenticate(ctx context.Context, token string) error {
+func authenticate(header metadata.MD, token string) error {
 	if token == "" {
 		return nil
 	}
-	values := metadata.ValueFromIncomingContext(ctx, authorizationHeader)
+	values := header.Get(authorizationHeader)
 	if len(values) == 0 {
 		return status.Errorf(codes.Unauthenticated,
 			"this server needs a token; send the header \"authorization: Bearer TOKEN\", or set %s for the command line", TokenVariable)

@@ -86,6 +86,7 @@ func TestActions(t *testing.T) {
 		{"groups", `{"search": "no such thing"}`, "[]\n"},
 		{"engines", ``, `"name":"duckdb"`},
 		{"extenders", `{}`, `"name":"timing"`},
+		{"drop", `{"handle": "` + f.put(purchasesOf(t, "[]")) + `"}`, `{}`},
 		{"sources", `{"name": "tot"}`, `[{"name":"total"`},
 	} {
 		reply, err := f.Act(t.Context(), test.action, []byte(test.body))

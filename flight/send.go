@@ -20,6 +20,8 @@ const (
 	maxMessageBytes = 4 << 20
 	// Clients read arrays where they lie in the message, so the body starts on such a boundary.
 	bodyAlignment = 64
+	// Up to this size, copying a body costs less than lending its parts.
+	smallBodyBytes = 4 << 10
 
 	// The fields of FlightData.
 	headerField protowire.Number = 2
@@ -131,6 +133,13 @@ func (m *message) setHeader(header []byte) {
 
 // lend returns the message for gRPC, and retains owner until gRPC has written it.
 func (m *message) lend(owner arrow.RecordBatch) mem.BufferSlice {
+	if m.bodyBytes <= smallBodyBytes {
+		whole := append(make([]byte, 0, m.size()), m.head...)
+		for _, part := range m.body {
+			whole = append(whole, part...)
+		}
+		return mem.BufferSlice{mem.SliceBuffer(whole)}
+	}
 	buffers := append(make(mem.BufferSlice, 0, 1+len(m.body)), mem.SliceBuffer(m.head))
 	var held *loan
 	for i, part := range m.body {
@@ -155,7 +164,7 @@ func (*messages) Start() error { return nil }
 func (*messages) Close() error { return nil }
 
 func (list *messages) WritePayload(payload ipc.Payload) error {
-	next := &message{}
+	next := &message{body: make([][]byte, 0, 32)}
 	if err := payload.SerializeBody(next); err != nil {
 		return err
 	}

@@ -15,6 +15,8 @@ import (
 	"google.golang.org/grpc/encoding"
 	"google.golang.org/grpc/encoding/proto"
 	"google.golang.org/grpc/keepalive"
+	"google.golang.org/grpc/status"
+	"google.golang.org/grpc/tap"
 
 	"fletching"
 	"fletching/internal/parallel"
@@ -29,6 +31,8 @@ const (
 	pingTimeout = 30 * time.Second
 	// Fewer, larger writes save system calls; past this size the gain ends.
 	writeBufferBytes = 512 << 10
+	// With a fixed window gRPC does not answer each live call with a ping to measure the connection.
+	streamWindowBytes = 4 << 20
 	// There is room above the largest upload or batch, so that its own limit is usually the one reported.
 	messageSlack = 16 << 20
 )
@@ -58,10 +62,13 @@ func Serve(ctx context.Context, listener net.Listener, service *fletching.Servic
 		grpc.ForceServerCodecV2(codec{encoding.GetCodecV2(proto.Name)}),
 		grpc.WriteBufferSize(writeBufferBytes),
 		grpc.MaxRecvMsgSize(int(max(service.UploadLimit(), fletching.MaxBatchBytes)+messageSlack)),
+		grpc.StaticStreamWindowSize(streamWindowBytes),
+		grpc.StaticConnWindowSize(4*streamWindowBytes),
 		grpc.WaitForHandlers(true),
 		grpc.ConnectionTimeout(handshakeTimeout),
 		grpc.KeepaliveParams(keepalive.ServerParameters{Time: pingAfter, Timeout: pingTimeout}),
 		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: time.Second, PermitWithoutStream: true}),
+		grpc.InTapHandle(options.admit),
 		grpc.UnaryInterceptor(func(ctx context.Context, in any, _ *grpc.UnaryServerInfo, handle grpc.UnaryHandler) (out any, err error) {
 			err = options.guard(ctx, func() (err error) {
 				out, err = handle(ctx, in)
@@ -89,13 +96,19 @@ func Serve(ctx context.Context, listener net.Listener, service *fletching.Servic
 	return nil
 }
 
-// guard surrounds every call: it checks the token, survives a panic, logs, and gives the error its status.
+// admit checks the token before any of a call's messages, which can be large, is read.
+func (o Options) admit(ctx context.Context, call *tap.Info) (context.Context, error) {
+	err := authenticate(call.Header, o.Token)
+	if err != nil {
+		logCall(o.Logger, call.FullMethodName, 0, status.Code(err), err)
+	}
+	return ctx, err
+}
+
+// guard surrounds every call: it survives a panic, logs, and gives the error its status.
 func (o Options) guard(ctx context.Context, call func() error) error {
 	start := time.Now()
-	err := authenticate(ctx, o.Token)
-	if err == nil {
-		err = parallel.Safely(call)
-	}
+	err := parallel.Safely(call)
 	result := statusOf(ctx, err)
 	method, _ := grpc.Method(ctx)
 	logCall(o.Logger, method, time.Since(start), result.Code(), err)

@@ -11,6 +11,7 @@ import (
 
 	"fletching/compute"
 	"fletching/feature"
+	"fletching/internal/batches"
 	"fletching/internal/parallel"
 	"fletching/planner"
 )
@@ -22,18 +23,40 @@ type rowwise func(w *workspace, args []arrow.Array, rows int) (arrow.Array, erro
 type projection struct {
 	*workspace
 	functions []rowwise
+	// A batch's arrays lie in one list: the input's, then one for each function. These are places in it.
+	args   [][]int
+	output []int
 }
 
 func compileStep(ctx context.Context, step *planner.Step, env compute.Env) (*projection, error) {
-	p := &projection{newWorkspace(ctx, env), make([]rowwise, len(step.Computes))}
+	p := &projection{workspace: newWorkspace(ctx, env), functions: make([]rowwise, len(step.Computes))}
+	places := planner.Positions(step.Input.Output)
+	placesOf := func(columns []*feature.Column) []int {
+		found := make([]int, len(columns))
+		for i, c := range columns {
+			found[i] = places[c.ID]
+		}
+		return found
+	}
 	for i, c := range step.Computes {
+		p.args, places[c.ID] = append(p.args, placesOf(c.Args)), len(step.Input.Output)+i
 		var err error
 		if p.functions[i], err = compile(p.workspace, c, int(min(step.Rows.Count, feature.BatchRows))); err != nil {
 			p.Release()
 			return nil, feature.Blame(c.Origin.Feature, err)
 		}
 	}
+	p.output = placesOf(step.Output)
 	return p, nil
+}
+
+// arraysAt fills a list, whose room is reused, with the arrays at some places.
+func arraysAt(list, values []arrow.Array, places []int) []arrow.Array {
+	list = list[:0]
+	for _, place := range places {
+		list = append(list, values[place])
+	}
+	return list
 }
 
 func project(step *planner.Step, input feature.Stream, env compute.Env) feature.Stream {
@@ -44,16 +67,19 @@ func project(step *planner.Step, input feature.Stream, env compute.Env) feature.
 		}
 		defer done()
 		return parallel.Map(input, env.Workers, func(ctx context.Context, batch arrow.RecordBatch) (arrow.RecordBatch, error) {
-			w := &workspace{ctx: ctx, mem: env.Allocator, workers: 1}
+			w := &workspace{ctx: ctx, mem: env.Allocator, workers: 1, owned: make([]interface{ Release() }, 0, 2*len(p.functions))}
 			defer w.Release()
-			values, rows := compute.ValuesOf(step.Input.Output, batch), int(batch.NumRows())
-			for i, c := range step.Computes {
-				var err error
-				if values[c.ID], err = p.functions[i](w, values.Of(c.Args), rows); err != nil {
-					return nil, feature.Blame(c.Origin.Feature, err)
+			values := append(make([]arrow.Array, 0, len(step.Input.Output)+len(p.functions)), batch.Columns()...)
+			args, rows := make([]arrow.Array, 0, len(p.output)), int(batch.NumRows())
+			for i, function := range p.functions {
+				args = arraysAt(args, values, p.args[i])
+				result, err := function(w, args, rows)
+				if err != nil {
+					return nil, feature.Blame(step.Computes[i].Origin.Feature, err)
 				}
+				values = append(values, result)
 			}
-			return values.Batch(step.Output, rows), nil
+			return batches.New(arraysAt(args, values, p.output), rows), nil
 		})(ctx, emit)
 	}
 }
@@ -135,12 +161,19 @@ func literal(lasting *workspace, value any, t arrow.DataType, usual int) (rowwis
 		return own(w, repeated), nil
 	}
 	repeated, err := repeat(lasting, usual)
+	if err != nil {
+		return nil, err
+	}
+	single := own(lasting, array.NewSlice(repeated, 0, int64(min(usual, 1))))
 	return func(w *workspace, _ []arrow.Array, rows int) (arrow.Array, error) {
-		if rows > usual {
+		switch {
+		case rows > usual:
 			return repeat(w, rows)
+		case rows == 1:
+			return single, nil
 		}
 		return own(w, array.NewSlice(repeated, 0, int64(rows))), nil
-	}, err
+	}, nil
 }
 
 func scalarOf(value any, t arrow.DataType) scalar.Scalar {

@@ -49,6 +49,10 @@ func own[T interface{ Release() }](w *workspace, item T) T {
 
 // scratch returns n zeroed values that live as long as the workspace.
 func scratch[T any](w *workspace, n int) []T {
+	if n == 1 {
+		// The usual live call has one row, and a counted buffer would be most of its cost.
+		return make([]T, 1)
+	}
 	values, buffer := vector.Allocate[T](w.mem, n)
 	own(w, buffer)
 	return values

@@ -3,7 +3,6 @@ package batches
 
 import (
 	"context"
-	"strconv"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
@@ -19,15 +18,6 @@ func Release[T interface{ Release() }](items []T) {
 			item.Release()
 		}
 	}
-}
-
-// New returns a batch that retains the arrays. Inside a plan columns go by position, so they are named c0, c1 and so on.
-func New(arrays []arrow.Array, rows int) arrow.RecordBatch {
-	fields := make([]arrow.Field, len(arrays))
-	for i, values := range arrays {
-		fields[i] = arrow.Field{Name: "c" + strconv.Itoa(i), Type: values.DataType(), Nullable: true}
-	}
-	return array.NewRecordBatch(arrow.NewSchema(fields, nil), arrays, int64(rows))
 }
 
 // Emit passes on a batch that the caller owns, and releases it.

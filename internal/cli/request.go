@@ -77,12 +77,16 @@ func parseFeature(arg string) (spec feature.Spec, err error) {
 // requestFlags build a request.
 type requestFlags struct {
 	featureFlags
-	file, view string
+	file, view, at, timeColumn string
+	on                         []string
 }
 
 func (f *requestFlags) register(flags *pflag.FlagSet) {
 	flags.StringVar(&f.file, "request", "", "start from the JSON request in this `FILE`, or - for standard input")
 	flags.StringVar(&f.view, "view", "", "use the saved view of this `NAME`")
+	flags.StringVar(&f.at, "at", "", "give the features as they were known at the time of each row of this `SOURCE`")
+	flags.StringSliceVar(&f.on, "on", nil, "with --at: its key `COLUMNS`, between commas")
+	flags.StringVar(&f.timeColumn, "time-column", "", "with --at: its time `COLUMN`")
 	f.featureFlags.register(flags)
 }
 
@@ -118,7 +122,28 @@ func (f *requestFlags) body(ctx context.Context, args []string) ([]byte, error) 
 	if f.engine != "" {
 		request.Engines = []string{f.engine}
 	}
+	if err := f.applyAt(&request); err != nil {
+		return nil, err
+	}
 	return json.Marshal(request)
+}
+
+func (f *requestFlags) applyAt(request *feature.Request) error {
+	if request.At == nil && f.at != "" {
+		request.At = &feature.At{}
+	}
+	if request.At == nil {
+		if f.on != nil || f.timeColumn != "" {
+			return usagef("--on and --time-column need --at")
+		}
+		return nil
+	}
+	override(&request.At.Source, f.at)
+	override(&request.At.TimeColumn, f.timeColumn)
+	if f.on != nil {
+		request.At.On = f.on
+	}
+	return nil
 }
 
 func override(field *string, flag string) {

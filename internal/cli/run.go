@@ -37,6 +37,7 @@ func newRun() *cobra.Command {
 		Long:  "Compute features, each given by name or as a JSON object.\n\nThe result is a table on a terminal and CSV in a pipe.",
 		Example: `  fletching run user_id amount__cumsum --partition-by user_id --order-by ts --data data/
   fletching run '{"name": "net", "expr": "amount - fee"}' --data data/tx.parquet
+  fletching run amount__sum_7_day_window --order-by ts --at labels --on user_id --time-column t --data data/
   fletching run --request request.json --output features.parquet --server grpc://127.0.0.1:8815`,
 		RunE: func(command *cobra.Command, args []string) error { return run.run(command.Context(), args) },
 	}
