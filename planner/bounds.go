@@ -16,15 +16,20 @@ import (
 // A window stops this even if it only looks back: fewer rows would move the cuts between its
 // tasks, and so its rounding, and its layout is shared with runs that have all the rows.
 func boundScans(d *draft) error {
+	readers := map[*Step]int{}
+	for _, step := range d.Steps {
+		readers[step.Input]++
+		readers[step.Side]++
+	}
 	for _, step := range d.Steps {
 		if step.Operator != Filter {
 			continue
 		}
 		below := step.Input
-		for treatsRowsApart(below) {
+		for readers[below] == 1 && treatsRowsApart(below) {
 			below = below.Input
 		}
-		if bounds, _ := boundsOf(step.Rows.Where); below.Operator == Scan {
+		if bounds, _ := boundsOf(step.Rows.Where); readers[below] == 1 && below.Operator == Scan {
 			below.Bounds = intersect(below.Bounds, bounds)
 		}
 	}

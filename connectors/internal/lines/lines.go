@@ -89,7 +89,8 @@ func (b Block) Split(positions []int, use func(*Cells) error) error {
 	defer opened.Close()
 	// Line feeds after the text end its last line, and let it be read a word at a time.
 	size := int(b.end - b.start)
-	cells.Text = append(slices.Grow(cells.Text[:0], size+wordBytes)[:size], "\n\n\n\n\n\n\n\n"...)
+	cells.Text = slices.Grow(cells.Text[:0], size+wordBytes)[:size+wordBytes]
+	binary.LittleEndian.PutUint64(cells.Text[size:], lowBits*'\n')
 	if _, err := io.ReadFull(io.NewSectionReader(opened, b.start, int64(size)), cells.Text[:size]); err != nil {
 		return err
 	}

@@ -66,7 +66,7 @@ func (f File) Read(use func(io.Reader) error) error {
 	if string(start) == ByteOrderMark {
 		_, err = text.Discard(len(start))
 	}
-	if err == nil || err == io.EOF {
+	if err == nil || errors.Is(err, io.EOF) {
 		err = use(transform.NewReader(text, decoder))
 	}
 	return connectors.Blame(f.Path, err)
