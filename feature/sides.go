@@ -75,11 +75,8 @@ func matchTimes(from, into Named, up bool) (probe, source *Column, err error) {
 		if Zoned(b.Type) {
 			zoned, plain = into, from
 		}
-		owner := plain.Column.Rows.String()
-		if plain.Column.Rows.Source == RequestSource {
-			owner = "the at table, in at or on its source"
-		}
-		return nil, nil, Errorf(Invalid, "%q has a time zone and %q has none; declare the timezone of %s, as in timezone: UTC", zoned.Name, plain.Name, owner)
+		return nil, nil, Errorf(Invalid, "%q has a time zone and %q has none; declare the timezone of %s, as in timezone: UTC",
+			zoned.Name, plain.Name, plain.Column.Rows)
 	default:
 		clock := ClockOf(b)
 		probe, source = ClockOf(a).ticksOf(clock, up), ToInt(clock.Time)

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/apache/arrow-go/v18/arrow"
+
 	"fletching/feature"
 )
 
@@ -99,7 +101,12 @@ func (s *session) timeline(n *node, leaks *leakCheck) (*feature.Timeline, error)
 func (s *session) probeTime(zoned bool) (feature.Named, error) {
 	switch at := s.request.At; {
 	case s.at.Time != "":
-		return inZone(s.at.named(s.at.Time), cmp.Or(at.Timezone, s.at.Timezone)), nil
+		time := inZone(s.at.named(s.at.Time), cmp.Or(at.Timezone, s.at.Timezone))
+		if id := time.Column.Type.ID(); zoned && !feature.Zoned(time.Column.Type) && (id == arrow.TIMESTAMP || id == arrow.DATE32) {
+			return time, feature.Errorf(feature.Invalid, `its source's time has a zone, and %q of %q has none; add "timezone": "UTC" to at, or declare that source's timezone`,
+				time.Name, cmp.Or(at.Source, feature.RequestSource))
+		}
+		return time, nil
 	case s.snapshot.Batch == nil:
 		return feature.Named{}, feature.Errorf(feature.Invalid, "at needs a time_column, the time of each row of %q", at.Source)
 	}
