@@ -34,20 +34,29 @@ def parse_flags() -> argparse.Namespace:
     parser.add_argument("--size", nargs="+", type=row_count, help="rows, such as 1000 or 5M")
     parser.add_argument("--shape", nargs="+", choices=SHAPES, metavar="SHAPE", help=shapes)
     parser.add_argument("--peers", nargs="+", type=peer_name, help=f"{', '.join(PEERS)}, or mloda:PandasDataFrame")
-    parser.add_argument("--runs", type=int, default=5, help="timed runs of each peer (default: 5)")
+    parser.add_argument("--runs", type=int, help="runs of each peer (default: 5 on the base shape up to 5M, else 3)")
     parser.add_argument("--data", type=Path, default=ROOT / "build" / "bench", help="the folder for generated files")
     parser.add_argument("--generate-only", action="store_true", help="write the files, and time nothing")
     flags = parser.parse_args()
-    if flags.runs < 1 or min(flags.size or [SMALL]) < 10:
+    if (flags.runs is not None and flags.runs < 1) or min(flags.size or [SMALL]) < 10:
         parser.error("it takes at least one run and ten rows")
     return flags
+
+
+def is_headline(dataset: Dataset) -> bool:
+    """The other cases get fewer peers and runs by default, which keeps the whole to minutes."""
+    return dataset.rows < BASE or (dataset.rows, dataset.shape) == (BASE, "base")
+
+
+def run_count(dataset: Dataset, flags: argparse.Namespace) -> int:
+    return int(flags.runs or (5 if is_headline(dataset) else 3))
 
 
 def peers_for(workload: Workload, dataset: Dataset, chosen: Sequence[str] | None) -> list[str]:
     """Those of the chosen peers that can run the workload. The default leaves out the runs that take minutes."""
     if chosen:
         return [peer for peer in chosen if peer.partition(":")[0] in ("fletching", *workload.peers)]
-    if workload in LIVE_WORKLOADS or dataset.rows < BASE or (dataset.rows, dataset.shape) == (BASE, "base"):
+    if workload in LIVE_WORKLOADS or is_headline(dataset):
         # Feast reads no CSV, and needs to only for a training set.
         unable = "feast" if (workload, dataset.shape) == (POINT_IN_TIME, "csv") else None
         return ["fletching", *(peer for peer in workload.peers if peer != unable)]
@@ -78,12 +87,12 @@ def tables(name: str, flags: argparse.Namespace) -> Iterator[str]:
     if name == "streaming":
         for rows in flags.size or [STREAMED]:
             print(f"streaming, {rows:,} rows", file=sys.stderr)
-            yield report.streaming_table(streaming.measure_streams(flags.data.resolve(), rows, flags.runs))
+            yield report.streaming_table(streaming.measure_streams(flags.data.resolve(), rows, flags.runs or 3))
     elif chosen := list(cases(WORKLOADS[name], flags)):
         if WORKLOADS[name] in LIVE_WORKLOADS:
-            yield report.live_table([(case, live.measure(case, flags.runs)) for case in announced(chosen)])
+            yield report.live_table([(case, live.measure(case, flags.runs or 5)) for case in announced(chosen)])
         else:
-            yield report.comparison_table([(case, measure_aloud(case, flags.runs)) for case in announced(chosen)])
+            yield report.comparison_table([(case, measure_aloud(case, flags)) for case in announced(chosen)])
 
 
 def announced(chosen: Sequence[Case]) -> Iterator[Case]:
@@ -92,8 +101,8 @@ def announced(chosen: Sequence[Case]) -> Iterator[Case]:
         yield case
 
 
-def measure_aloud(case: Case, count: int) -> dict[str, list[Run]]:
-    runs = measure(case, count)
+def measure_aloud(case: Case, flags: argparse.Namespace) -> dict[str, list[Run]]:
+    runs = measure(case, run_count(case.dataset, flags))
     for peer in runs:
         print(f"  {peer}: {report.summary(runs[peer])}", file=sys.stderr)
     return runs
@@ -105,7 +114,7 @@ def main() -> None:
         generate(name, flags)
     if flags.generate_only:
         return
-    print(report.environment(flags.runs), flush=True)
+    print(report.environment(), flush=True)
     for name in flags.workload:
         for table in tables(name, flags):
             print(f"\n{table}", flush=True)

@@ -1,5 +1,7 @@
 """Generates the transactions and labels that the workloads read."""
 
+import os
+import shutil
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -53,6 +55,17 @@ class Dataset:
     def keys(self) -> list[str]:
         return ["shop_id", "user_id"] if self.shape == "two-keys" else ["user_id"]
 
+    @property
+    def long_histories(self) -> bool:
+        """Whether pairing each label with all the rows of its key would cost more than sorting them together."""
+        return self.shape == "skewed" or self.rows > 100 * self._key_count
+
+    @property
+    def _key_count(self) -> int:
+        # Small sizes have fewer keys, so that a key still has a history.
+        keys = min(1_000_000, self.rows // 5) if self.shape == "million-keys" else min(100_000, self.rows // 50)
+        return max(keys, 1)
+
     def generate(self) -> None:
         """Writes the file, unless an earlier run did."""
         if self.path.exists():
@@ -80,6 +93,12 @@ class Dataset:
         pyarrow.parquet.write_table(pa.table({**self._key_columns(rng, self.label_rows), LABEL_TIME: times}), partial)
         partial.rename(self.labels)
 
+    def read_ahead(self) -> None:
+        """Brings the files into the OS cache."""
+        for path in filter(Path.exists, (self.path, self.labels)):
+            with path.open("rb") as file, Path(os.devnull).open("wb") as nowhere:
+                shutil.copyfileobj(file, nowhere)
+
     def _chunks(self) -> Iterator[pa.Table]:
         rng = np.random.default_rng(1)
         shuffled = rng.permutation(self.rows) if self.shape == "shuffled" else None
@@ -100,9 +119,7 @@ class Dataset:
             )
 
     def _key_columns(self, rng: np.random.Generator, count: int) -> dict[str, pa.Array]:
-        # Small sizes have fewer keys, so that a key still has a history.
-        keys = min(1_000_000, self.rows // 5) if self.shape == "million-keys" else min(100_000, self.rows // 50)
-        user = rng.integers(0, max(keys, 1), count)
+        user = rng.integers(0, self._key_count, count)
         match self.shape:
             case "text-keys":
                 return {"user_id": pc.binary_join_element_wise("user", pa.array(user).cast(pa.string()), "-")}

@@ -50,11 +50,12 @@ class Run:
 
 
 def measure(case: Case, runs: int) -> dict[str, list[Run]]:
-    """Checks the results, then lets the peers take turns, so that a slow minute falls on all of them."""
+    """Lets the peers take turns, so that a slow minute falls on all of them, and checks the first round's results."""
     case.generate()
+    case.dataset.read_ahead()
     with _runner(case) as run:
-        _verify(case, run)
-        rounds = [{peer: run(peer, None) for peer in case.peers} for _ in range(runs)]
+        rounds = [_checked_round(case, run)]
+        rounds += [{peer: run(peer, None) for peer in case.peers} for _ in range(runs - 1)]
     return {peer: [turn[peer] for turn in rounds] for peer in case.peers}
 
 
@@ -65,16 +66,17 @@ def load(peer: str, workload: Workload) -> tuple[ModuleType, Workload]:
     return module, dataclasses.replace(workload, mloda_backend=backend or workload.mloda_backend)
 
 
-def _verify(case: Case, run: Callable[[str, Path | None], Run]) -> None:
-    """Raises unless all peers give the same result. It also brings the files into the OS cache."""
+def _checked_round(case: Case, run: Callable[[str, Path | None], Run]) -> dict[str, Run]:
+    """Raises unless all peers give the same result."""
     with tempfile.TemporaryDirectory(dir=case.dataset.folder) as folder:
-        results = {}
+        runs, results = {}, {}
         for number, peer in enumerate(case.peers):
             path = Path(folder, f"{number}.arrow")
-            run(peer, path)
+            runs[peer] = run(peer, path)
             results[peer] = pa.ipc.open_file(pa.memory_map(str(path))).read_all()
         rows = case.dataset.label_rows if case.workload.at_labels else case.dataset.rows
         check_equal(results, case.workload.features, rows)
+    return runs
 
 
 def _warm_up_data(dataset: Dataset) -> Dataset:

@@ -29,8 +29,9 @@ def comparison_table(results: Sequence[tuple[Case, Mapping[str, Sequence[Run]]]]
     for case, runs in results:
         seconds = {peer: median(run.seconds for run in runs[peer]) for peer in runs}
         summaries = (summary(runs[peer]) if peer in runs else _ABSENT for peer in peers)
-        rows.append([*_named(case), *summaries, *(_speed_up(seconds, rival, workload.goals) for rival in rivals)])
-    return _table(["Workload", "Rows", "Shape", *peers, *(f"Against {rival}" for rival in rivals)], rows)
+        speed_ups = (_speed_up(seconds, rival, workload.goals) for rival in rivals)
+        rows.append([*_named(case), str(len(runs[case.peers[0]])), *summaries, *speed_ups])
+    return _table(["Workload", "Rows", "Shape", "Runs", *peers, *(f"Against {rival}" for rival in rivals)], rows)
 
 
 def live_table(results: Sequence[tuple[Case, Mapping[str, Sequence[Latency]]]]) -> str:
@@ -68,7 +69,7 @@ def streaming_table(results: Mapping[tuple[str, int], Sequence[Stream]]) -> str:
     return _table(["Streamed features", "Rows", "First batch", "Total", "First batch / total", "Server's peak"], rows)
 
 
-def environment(runs: int) -> str:
+def environment() -> str:
     go = subprocess.run(["go", "version", BINARY], capture_output=True, text=True, check=True).stdout.split()[-1]
     packages = ", ".join(
         f"{name} {version(name)}" for name in ("pyarrow", "mloda", "mloda-community", "polars", "duckdb")
@@ -76,7 +77,7 @@ def environment(runs: int) -> str:
     with process_for("feast") as call:
         feast, its_duckdb = (call("importlib.metadata:version", name) for name in ("feast", "duckdb"))
     return (
-        f"Median of {runs} runs (fastest to slowest), and peak memory. {hardware()}.\n"
+        f"Times are medians (fastest to slowest), followed by peak memory. {hardware()}.\n"
         f"Fletching built with {go}; Python {platform.python_version()}, {packages}; "
         f"feast {feast} on duckdb {its_duckdb}."
     )

@@ -26,10 +26,10 @@ def datasets(folder: Path, rows: int) -> tuple[Dataset, Dataset]:
 def measure_streams(folder: Path, rows: int, runs: int) -> dict[tuple[str, int], list[Stream]]:
     """Streams both feature lists over `rows` and a tenth of them. The keys are a workload's name and a size."""
     small, large = datasets(folder, rows)
-    measure(Case(ROWWISE, small, ("fletching", "polars")), runs=0)
+    measure(Case(ROWWISE, small, ("fletching", "polars")), runs=1)
     large.generate()
     cases = [(workload, dataset) for workload in (PURELY_ROWWISE, ROWWISE) for dataset in (small, large)]
-    _stream(PURELY_ROWWISE, large)  # Brings the file into the OS cache.
+    large.read_ahead()
     streams: dict[tuple[str, int], list[Stream]] = {}
     for workload, dataset in cases * runs:
         streams.setdefault((workload.name, dataset.rows), []).append(_stream(workload, dataset))

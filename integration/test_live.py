@@ -149,7 +149,7 @@ def test_now_is_the_time_of_each_call(start):
 @pytest.mark.parametrize(
     ("features", "fields", "columns", "words"),
     [
-        (["a&b__add_point"], {}, {"a": [1.0], "bee": [2.0]}, ["b", "bee"]),
+        (["a&b__add_point"], {}, {"a": [1.0], "bee": [2.0]}, ['"b"', "bee"]),
         (["tx.x"], {"at": AT}, {"usr": [1], "t": hours(1)}, ["user", "usr"]),
         (["tx.x"], {"at": AT}, {"user": [1], "when": hours(1)}, ["when"]),
         (["tx.x"], {"at": AT}, {"user": ["1"], "t": hours(1)}, ["user"]),

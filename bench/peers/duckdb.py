@@ -69,8 +69,7 @@ def point_in_time(connection: duckdb.DuckDBPyConnection, dataset: Dataset) -> pa
 
 
 def label_windows(connection: duckdb.DuckDBPyConnection, dataset: Dataset) -> pa.Table:
-    # Pairing each label with its key's rows beats sliding windows, until one key has most of them.
-    query = sliding_windows(dataset) if dataset.shape == "skewed" else joined_windows(dataset)
+    query = sliding_windows(dataset) if dataset.long_histories else joined_windows(dataset)
     return connection.sql(query, params=files(dataset)).to_arrow_table()
 
 
@@ -93,17 +92,18 @@ def joined_windows(dataset: Dataset) -> str:
 
 
 def sliding_windows(dataset: Dataset) -> str:
+    keys = ", ".join(dataset.keys)
     windows = (
         f"{how}(amount) OVER (history RANGE INTERVAL {days} DAYS - INTERVAL 1 MICROSECOND PRECEDING) AS {name}"
         for name, (how, days) in SPANS.items()
     )
     return f"""
-        SELECT user_id, ts AS {LABEL_TIME}, {", ".join(windows)}
+        SELECT {keys}, ts AS {LABEL_TIME}, {", ".join(windows)}
         FROM (
-            SELECT user_id, ts, amount FROM {scan(dataset)}
-            UNION ALL BY NAME SELECT user_id, {LABEL_TIME} AS ts, position FROM ({LABELS})
+            SELECT {keys}, ts, amount FROM {scan(dataset)} WHERE user_id IS NOT NULL
+            UNION ALL BY NAME SELECT {keys}, {LABEL_TIME} AS ts, position FROM ({LABELS})
         )
-        WINDOW history AS (PARTITION BY user_id ORDER BY ts)
+        WINDOW history AS (PARTITION BY {keys} ORDER BY ts)
         QUALIFY position IS NOT NULL
         ORDER BY position
     """

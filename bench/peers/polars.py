@@ -63,8 +63,7 @@ def point_in_time(dataset: Dataset) -> pl.DataFrame:
 
 
 def label_windows(dataset: Dataset) -> pl.DataFrame:
-    # Pairing each label with its key's rows is twice as fast as sliding windows, until one key has most of them.
-    windows_at = sliding_windows if dataset.shape == "skewed" else joined_windows
+    windows_at = sliding_windows if dataset.long_histories else joined_windows
     return windows_at(pl.scan_parquet(dataset.labels), dataset)
 
 
@@ -82,18 +81,22 @@ def joined_windows(labels: pl.LazyFrame, dataset: Dataset) -> pl.DataFrame:
 
 
 def sliding_windows(labels: pl.LazyFrame, dataset: Dataset) -> pl.DataFrame:
-    # The keys' histories lie end to end on one axis, a year each, which is faster than `over`.
-    day = 86_400 * 10**6
+    # The keys' histories lie end to end on one axis of milliseconds, a year each, which is faster than `over`.
+    day = 86_400_000
     labels = labels.with_row_index().with_columns(ts=label_time)
-    rows = pl.concat([scan(dataset).select("user_id", "ts", "amount"), labels], how="diagonal")
-    rows = rows.with_columns(axis=pl.col("user_id") * (365 * day) + ts.dt.epoch("us")).sort("axis")
+    history = scan(dataset).select(*dataset.keys, "ts", "amount").drop_nulls(dataset.keys)
+    key = pl.col("user_id").fill_null(-1)
+    if dataset.shape in ("text-keys", "two-keys"):
+        key = pl.struct(dataset.keys).rank("dense").cast(pl.Int64)
+    rows = pl.concat([history, labels], how="diagonal")
+    rows = rows.with_columns(axis=key * (365 * day) + ts.dt.epoch("ms")).sort("axis")
     rolling = {
         "sum": amount.fill_null(0).rolling_sum_by,
         "count": amount.is_not_null().cast(pl.Int32).rolling_sum_by,
         "max": amount.fill_null(float("-inf")).rolling_max_by,
     }
     features = {name: rolling[how]("axis", f"{days * day}i") for name, (how, days) in SPANS.items()}
-    found = rows.select("index", "user_id", label_time, **features).drop_nulls("index").sort("index")
+    found = rows.select("index", *dataset.keys, label_time, **features).drop_nulls("index").sort("index")
     return empty_windows_as_null(found).collect()
 
 
