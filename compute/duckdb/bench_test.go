@@ -59,7 +59,7 @@ func BenchmarkProbes(b *testing.B) {
 		labels, _ := sideOf(1, rows/2)
 		events, in := sideOf(2, rows, "real", "i16")
 		at := feature.NewTimeline("at", labels, events, feature.Versions{}, false)
-		late := feature.NewTimeline("at", labels, events, feature.Versions{Created: events.Time}, false)
+		late := feature.NewTimeline("at", labels, events, feature.Versions{Known: events.Time}, false)
 		x, layout := in["real"], feature.Layout{Partition: []*feature.Column{in["user"]}, Order: in["ts"]}
 		week := func(kind feature.Kind, c *feature.Column) *feature.Column {
 			return at.Replay(feature.Trailing(feature.Statistic{Kind: kind, Fraction: 0.5}, c, layout, 7, feature.Day, false))

@@ -103,7 +103,7 @@ func (r *run) setClock(ctx context.Context, conn *duck.Conn) error {
 	return conn.Exec(ctx, sqlgen.SetClock(r.started))
 }
 
-// load replaces the connection's table for a feed with the stream.
+// load fills a feed's table with the stream.
 func (r *run) load(ctx context.Context, conn *duck.Conn, feed *sqlgen.Feed, input feature.Stream) error {
 	if err := conn.Exec(ctx, feed.Create()); err != nil {
 		return err

@@ -60,7 +60,7 @@ func TestValuesOfAnyTypeCrossAJoinIntact(t *testing.T) {
 	require.NoError(t, err)
 	lookup := feature.NewTimeline("at", left, right, feature.Versions{}, false)
 	left.Time.Column, right.Time.Column = lefts[0], rights[0]
-	late := feature.NewTimeline("at", left, right, feature.Versions{Created: right.Time}, false)
+	late := feature.NewTimeline("at", left, right, feature.Versions{Known: right.Time}, false)
 	h := enginetest.New(t)
 	for name, carry := range map[string]func(int) *feature.Column{
 		"left": func(i int) *feature.Column { return rows.FromLeft(lefts[i]) }, "right": func(i int) *feature.Column { return rows.FromRight(rights[i]) },
@@ -106,7 +106,7 @@ func TestOnlyTheTotalsThatAProbeSeesCanOverflow(t *testing.T) {
 		sum := feature.Total(feature.Statistic{Kind: feature.Sum}, in[2])
 		return h.Run(t.Context(), feature.DuckDB, named("total", feature.NewTimeline("at", labels, events, versions, false).Replay(sum)))
 	}
-	for _, versions := range []feature.Versions{{}, {Created: events.Time}} {
+	for _, versions := range []feature.Versions{{}, {Known: events.Time}} {
 		results, err := total(`[10, 30]`, versions)
 		require.NoError(t, err)
 		require.Equal(t, []int64{math.MaxInt64, math.MaxInt64 - 1}, results[0].(*array.Int64).Values())
@@ -171,7 +171,7 @@ func TestProbesAndJoinsSpill(t *testing.T) {
 	require.NoError(t, err)
 	for name, column := range map[string]*feature.Column{
 		"latest": timeline.Latest(in[1]),
-		"late":   feature.NewTimeline("at", labels, events, feature.Versions{Created: events.Time}, false).Latest(in[1]),
+		"late":   feature.NewTimeline("at", labels, events, feature.Versions{Known: events.Time}, false).Latest(in[1]),
 		"window": timeline.Replay(feature.Over(feature.Statistic{Kind: feature.Max}, in[1], feature.Layout{Order: in[1]}, feature.Frame{Extent: feature.LastRows, N: 1000})),
 		"join":   joined.FromRight(in[1]),
 	} {

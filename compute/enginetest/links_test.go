@@ -136,8 +136,7 @@ func askLinks(names []string, links ...link) object {
 }
 
 func TestLinks(t *testing.T) {
-	s := newServer(t)
-	forSeeds(t, 42, func(t *testing.T, seed uint64, r *rand.Rand) {
+	tries(t, 21, 210, func(t *testing.T, s *server, seed uint64, r *rand.Rand) {
 		c := randomCalendar(r)
 		a, b := linkable(r, "a", pick(r, 0, 1, 30, 30, 60, 60), 6, c), linkable(r, "b", pick(r, 0, 1, 9, 30, 30, 60), 8, c)
 		l := newLink(r, keyedLinks[seed%7], "a", "b", c)
@@ -153,8 +152,7 @@ func TestLinks(t *testing.T) {
 }
 
 func TestLinksOnManyRows(t *testing.T) {
-	s := newServer(t)
-	forSeeds(t, 1, func(t *testing.T, _ uint64, r *rand.Rand) {
+	tries(t, 1, 1, func(t *testing.T, s *server, _ uint64, r *rand.Rand) {
 		c := randomCalendar(r)
 		a, b := linkable(r, "a", 70_000, 30_000, c), linkable(r, "b", 40_000, 1, c)
 		// Half of the left rows have the key 0, which is on two right rows.
@@ -173,8 +171,7 @@ func TestLinksOnManyRows(t *testing.T) {
 
 // The middle source of a chain gives no feature, and so no column but its keys.
 func TestChainsAndStars(t *testing.T) {
-	s := newServer(t)
-	forSeeds(t, 16, func(t *testing.T, seed uint64, r *rand.Rand) {
+	tries(t, 8, 80, func(t *testing.T, s *server, seed uint64, r *rand.Rand) {
 		c := randomCalendar(r)
 		a, b, z := linkable(r, "a", 20, 6, c), linkable(r, "b", 15, 8, c), linkable(r, "z", 12, 8, c)
 		hub, names := "a", []string{"z_row", "a_row", "b_tags", "b_row"}
@@ -189,8 +186,7 @@ func TestChainsAndStars(t *testing.T) {
 }
 
 func TestSelfJoins(t *testing.T) {
-	s := newServer(t)
-	forSeeds(t, 7, func(t *testing.T, seed uint64, r *rand.Rand) {
+	tries(t, 7, 28, func(t *testing.T, s *server, seed uint64, r *rand.Rand) {
 		c := randomCalendar(r)
 		a := linkable(r, "a", 25, 6, c)
 		var specs, again []object
@@ -209,8 +205,7 @@ func TestSelfJoins(t *testing.T) {
 }
 
 func TestValidatedLinks(t *testing.T) {
-	s := newServer(t)
-	forSeeds(t, 16, func(t *testing.T, seed uint64, r *rand.Rand) {
+	tries(t, 6, 60, func(t *testing.T, s *server, seed uint64, r *rand.Rand) {
 		c := randomCalendar(r)
 		a, b := linkable(r, "a", 1+r.IntN(4), 6, c), linkable(r, "b", 1+r.IntN(4), 6, c)
 		l, names := newLink(r, keyedLinks[seed%4], "a", "b", c), []string{"a_row", "b_row"}
@@ -234,8 +229,7 @@ func withTotals(rows []object, column, key, name string) (totalled []object) {
 }
 
 func TestFeaturesBeforeAndAcrossLinks(t *testing.T) {
-	s := newServer(t)
-	forSeeds(t, 7, func(t *testing.T, seed uint64, r *rand.Rand) {
+	tries(t, 7, 28, func(t *testing.T, s *server, seed uint64, r *rand.Rand) {
 		c := randomCalendar(r)
 		a, b := linkable(r, "a", 25, 6, c), linkable(r, "b", 20, 8, c)
 		s.offer(t, a, b)
@@ -263,8 +257,7 @@ func TestFeaturesBeforeAndAcrossLinks(t *testing.T) {
 }
 
 func TestAppendAndUnion(t *testing.T) {
-	s := newServer(t)
-	forSeeds(t, 8, func(t *testing.T, seed uint64, r *rand.Rand) {
+	tries(t, 4, 40, func(t *testing.T, s *server, seed uint64, r *rand.Rand) {
 		kind, names := []string{"append", "union"}[seed%2], []string{"key", "extra", "text"}
 		a, b, z := newSheet("a", pick(r, 0, 30, 30)), newSheet("b", pick(r, 0, 30, 30)), newSheet("z", 10)
 		var want []object

@@ -170,6 +170,13 @@ func (p *past) questions(r *rand.Rand) []question {
 		p.atLatest(r, "n", fmt.Sprintf("__diff_%d_offset", n), func(values []any) any { return difference(lagged(values, 0), lagged(values, n)) }),
 		p.atLatest(r, "x", fmt.Sprint("__ema_", n), func(values []any) any { return exponentialMean(values, n) }),
 		p.atLatest(r, "x", "__ffill", func(values []any) any { return summary("last", values) }),
+		p.atLatest(r, "n", "__first_value_offset", func(values []any) any { return summary("first", values) }),
+		p.atLatest(r, "x", "__pct_change_1_offset", func(values []any) any {
+			if change, before := difference(lagged(values, 0), lagged(values, 1)), lagged(values, 1); change != nil && before != 0.0 {
+				return change.(float64) / before.(float64)
+			}
+			return nil
+		}),
 		aggregate(r, "p37", "%s_percentile", object{}, everything),
 		aggregate(r, pick(r, summaries...), pick(r, "%s_window", "%s_agg"), object{}, everything),
 	}
@@ -221,8 +228,7 @@ func (p *past) check(t *testing.T, s *server, keys []string, questions []questio
 }
 
 func TestPointInTime(t *testing.T) {
-	s := newServer(t)
-	forSeeds(t, 20, func(t *testing.T, seed uint64, r *rand.Rand) {
+	tries(t, 12, 120, func(t *testing.T, s *server, seed uint64, r *rand.Rand) {
 		size := [][2]int{{40, 60}, {300, 80}, {12, 40}, {100, 100}, pick(r, [2]int{0, 5}, [2]int{5, 0}, [2]int{1, 9}, [2]int{30, 1})}[seed%5]
 		p := newPast(r, randomCalendar(r), size[0], size[1], 4, []uint64{0, 1, 0, 2, 0, 3}[seed%6])
 		p.check(t, s, pick(r, []string{"user"}, []string{"shop"}, []string{"user", "shop"}, []string{}), p.questions(r), 1)
@@ -231,9 +237,8 @@ func TestPointInTime(t *testing.T) {
 
 // Half of the rows have one user, whose history and labels span several batches and tasks.
 func TestPointInTimeOnManyRows(t *testing.T) {
-	s := newServer(t)
-	forSeeds(t, 1, func(t *testing.T, _ uint64, r *rand.Rand) {
-		p := newPast(r, calendar{step: time.Hour, slots: 1500, zoned: true}, 80_000, 70_000, 2000, 0)
+	tries(t, 1, 1, func(t *testing.T, s *server, _ uint64, r *rand.Rand) {
+		p := newPast(r, calendar{step: time.Hour, slots: 1500, zoned: true}, 70_000, 40_000, 2000, 0)
 		p.check(t, s, []string{"user"}, p.questions(r), 3001)
 		// Late rows cost the length of the frames, so there are fewer.
 		p = newPast(r, calendar{step: time.Hour, slots: 1500}, 600, 9000, 300, 3)
@@ -243,8 +248,7 @@ func TestPointInTimeOnManyRows(t *testing.T) {
 
 // A source without a time is looked up by those of the keys that it has, beside a history with keys of its own.
 func TestPlainLookups(t *testing.T) {
-	s := newServer(t)
-	forSeeds(t, 8, func(t *testing.T, seed uint64, r *rand.Rand) {
+	tries(t, 4, 40, func(t *testing.T, s *server, seed uint64, r *rand.Rand) {
 		p, users := newPast(r, randomCalendar(r), 30, 40, 6, 0), newSheet("users", pick(r, 0, 3, 9, 9))
 		p.events.Keys = []string{"shop"}
 		users.add(r, "user", arrow.PrimitiveTypes.Uint8, 3, func(row int) any { return float64(row % pick(r, 9, 9, 9, 4+int(seed%2)*5)) })

@@ -3,7 +3,6 @@ package enginetest_test
 import (
 	"context"
 	"encoding/json"
-	"flag"
 	"fmt"
 	"math"
 	"math/rand/v2"
@@ -23,8 +22,6 @@ import (
 	"fletching/internal/sqlexpr"
 	"fletching/resolver"
 )
-
-var engines = flag.String("engines", "arrow,duckdb", "the engines to hold against the oracles")
 
 // object is a JSON object, or a row as the oracles see it: each value is nil, a float64, a string or a time.Time.
 type object = map[string]any
@@ -74,7 +71,7 @@ func randomCalendar(r *rand.Rand) calendar {
 	return c
 }
 
-// addTimes makes a column of any unit and zone, and returns that zone. The longest grid spans a leap day and two clock changes.
+// addTimes makes a column of dates, or of timestamps in any unit and zone, and returns that zone. The longest grid spans a leap day and two clock changes.
 func (s *sheet) addTimes(r *rand.Rand, name string, c calendar) *time.Location {
 	t := &arrow.TimestampType{Unit: pick(r, arrow.Second, arrow.Millisecond, arrow.Microsecond, arrow.Nanosecond)}
 	if c.zoned && s.Timezone == "" {
@@ -82,7 +79,11 @@ func (s *sheet) addTimes(r *rand.Rand, name string, c calendar) *time.Location {
 	}
 	zone, _ := time.LoadLocation(t.TimeZone + s.Timezone)
 	first, tick := time.Date(2024, 1, 29, 23, 0, 0, 0, time.UTC), t.Unit.Multiplier()
-	s.add(r, name, t, pick(r, 0, 9), func(int) any {
+	var declared arrow.DataType = t
+	if day := 24 * time.Hour; !c.zoned && c.step == day && r.IntN(2) == 0 {
+		declared, tick = arrow.FixedWidthTypes.Date32, day
+	}
+	s.add(r, name, declared, pick(r, 0, 9), func(int) any {
 		return first.Add(time.Duration(r.IntN(c.slots))*c.step + pick(r, 0, 0, 0, tick, -tick)).Truncate(tick).In(zone)
 	})
 	return zone
@@ -96,11 +97,7 @@ func (s *sheet) source(t *testing.T) feature.Source {
 			case nil:
 				builder.Field(i).AppendNull()
 			case time.Time:
-				stamp := field.Type.(*arrow.TimestampType)
-				if _, offset := value.Zone(); stamp.TimeZone == "" {
-					value = value.Add(time.Duration(offset) * time.Second)
-				}
-				builder.Field(i).(*array.TimestampBuilder).Append(arrow.Timestamp(value.UnixNano() / int64(stamp.Unit.Multiplier())))
+				appendTime(builder.Field(i), value)
 			default:
 				require.NoError(t, builder.Field(i).AppendValueFromString(fmt.Sprint(value)))
 			}
@@ -111,13 +108,29 @@ func (s *sheet) source(t *testing.T) feature.Source {
 	return source
 }
 
+// appendTime writes the wall time where the column has no zone.
+func appendTime(builder array.Builder, at time.Time) {
+	stamp, ok := builder.Type().(*arrow.TimestampType)
+	if !ok {
+		builder.(*array.Date32Builder).Append(arrow.Date32FromTime(at))
+		return
+	}
+	if _, offset := at.Zone(); stamp.TimeZone == "" {
+		at = at.Add(time.Duration(offset) * time.Second)
+	}
+	builder.(*array.TimestampBuilder).Append(arrow.Timestamp(at.UnixNano() / int64(stamp.Unit.Multiplier())))
+}
+
 // valueAt reads a result as the oracles write it. A nested value is its JSON.
 func valueAt(values arrow.Array, row int) any {
 	if values.IsNull(row) {
 		return nil
 	}
-	if stamps, ok := values.(*array.Timestamp); ok {
-		return stamps.Value(row).ToTime(stamps.DataType().(*arrow.TimestampType).Unit)
+	switch times := values.(type) {
+	case *array.Timestamp:
+		return times.Value(row).ToTime(times.DataType().(*arrow.TimestampType).Unit)
+	case *array.Date32:
+		return times.Value(row).ToTime()
 	}
 	var number float64
 	if feature.IsNumber(values.DataType()) && json.Unmarshal([]byte(values.ValueStr(row)), &number) == nil {
@@ -143,6 +156,7 @@ type server struct {
 	*enginetest.Harness
 	resolver *resolver.Resolver
 	snapshot feature.Snapshot
+	engines  []string
 }
 
 func newServer(t *testing.T) *server {
@@ -153,6 +167,17 @@ func newServer(t *testing.T) *server {
 	s.resolver, err = resolver.New(resolver.Catalog{Groups: groups.Builtin(), Engines: []string{feature.Arrow, feature.DuckDB}, Parser: parser})
 	require.NoError(t, err)
 	return s
+}
+
+// tries runs a test for some seeds on both engines, and for more on the arrow engine, which has no database to start.
+func tries(t *testing.T, both, all int, test func(t *testing.T, s *server, seed uint64, r *rand.Rand)) {
+	s := newServer(t)
+	forSeeds(t, all, func(t *testing.T, seed uint64, r *rand.Rand) {
+		if s.engines = []string{feature.Arrow}; seed < *firstSeed+uint64(both**effort) {
+			s.engines = append(s.engines, feature.DuckDB)
+		}
+		test(t, s, seed, r)
+	})
 }
 
 func (s *server) offer(t *testing.T, sheets ...*sheet) {
@@ -181,7 +206,7 @@ func (s *server) ask(t *testing.T, request object) (answers []answer) {
 	require.NoError(t, err, "%s", text)
 	whole, err := resolution.Table()
 	require.NoError(t, err, "%s", text)
-	for engine := range strings.SplitSeq(*engines, ",") {
+	for _, engine := range s.engines {
 		columns, err := s.Run(t.Context(), engine, feature.Columns(whole.Columns)...)
 		answers = append(answers, answer{fmt.Sprintf("%.600s on %s", text, engine), feature.NamesOf(whole.Columns), columns, err})
 	}

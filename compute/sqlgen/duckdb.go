@@ -18,7 +18,8 @@ var (
 
 // Statements and clauses, as formats.
 const (
-	createInput  = "CREATE OR REPLACE TEMP TABLE %s (%s)"
+	createInput  = "CREATE TEMP TABLE %s (%s)"
+	createView   = "CREATE OR REPLACE TEMP VIEW %s AS SELECT %s FROM %s()"
 	createTable  = "CREATE TABLE %s (%s)"
 	createMacro  = "CREATE MACRO %s(%s) AS (%s)"
 	bytesLiteral = "unhex('%x')"

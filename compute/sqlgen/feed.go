@@ -19,16 +19,30 @@ type Feed struct {
 	Positions []int
 
 	offered map[string]int
-	fields  []string
+	// The table's columns have these names and types.
+	names, types []string
 }
 
 func newFeed(table string, from *planner.Step) *Feed {
-	return &Feed{Table: table, offered: planner.Positions(from.Output), fields: []string{ordinal + " BIGINT"}}
+	return &Feed{Table: table, offered: planner.Positions(from.Output), names: []string{ordinal}, types: []string{"BIGINT"}}
 }
 
-// Create returns the statement that makes the empty table for one connection, in place of any before.
+// Create returns the statement that makes the empty table.
 func (f *Feed) Create() string {
-	return fmt.Sprintf(createInput, f.Table, strings.Join(f.fields, ", "))
+	fields := make([]string, len(f.names))
+	for i, name := range f.names {
+		fields[i] = name + " " + f.types[i]
+	}
+	return fmt.Sprintf(createInput, f.Table, strings.Join(fields, ", "))
+}
+
+// CreateView returns the statement that lets, for one connection, a table function stand for the table.
+func (f *Feed) CreateView(function string) string {
+	columns := make([]string, len(f.names))
+	for i, name := range f.names {
+		columns[i] = fmt.Sprintf("CAST(c%d AS %s) AS %s", i, f.types[i], name)
+	}
+	return fmt.Sprintf(createView, f.Table, strings.Join(columns, ", "), function)
 }
 
 // read returns a column of a feed, under a name that starts with the table's initial.
@@ -42,7 +56,7 @@ func (b *builder) read(f *Feed, c *feature.Column) term {
 	}
 	name := f.Table[:1] + strconv.Itoa(position)
 	if !slices.Contains(f.Positions, position) {
-		f.Positions, f.fields = append(f.Positions, position), append(f.fields, name+" "+b.typeOf(c.Type).sql)
+		f.Positions, f.names, f.types = append(f.Positions, position), append(f.names, name), append(f.types, b.typeOf(c.Type).sql)
 	}
 	return term{sql: name, named: true}
 }

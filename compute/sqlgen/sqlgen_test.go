@@ -18,7 +18,8 @@ func render(t *testing.T, columns ...*feature.Column) string {
 	require.NoError(t, err)
 	var statements []string
 	for _, step := range plan.Steps {
-		if step.Operator != planner.Scan && step.Operator != planner.Filter {
+		// Of a plan that ends in a probe, the steps that only prepare its times are left out.
+		if step == plan.Result() && step.Side != nil || plan.Result().Side == nil && step.Operator != planner.Scan && step.Operator != planner.Filter {
 			query, err := sqlgen.Render(step)
 			require.NoError(t, err)
 			if statements = append(append(statements, query.Setup...), query.Input.Create()); query.Side != nil {
@@ -43,7 +44,7 @@ func TestGolden(t *testing.T) {
 	labels := feature.Side{Rows: labelRows, Keys: []feature.Named{{Column: label["key"]}}, Time: feature.Named{Column: label["ts"]}}
 	events := feature.Side{Rows: rows, Keys: []feature.Named{{Column: in["key"]}}, Time: feature.Named{Column: in["ts"]}}
 	at := feature.NewTimeline("at", labels, events, feature.Versions{}, false)
-	late := feature.NewTimeline("at", labels, events, feature.Versions{RowID: []*feature.Column{in["i64"]}}, true)
+	late := feature.NewTimeline("at", labels, events, feature.NewVersions(feature.Named{}, events.Time, []*feature.Column{in["i64"]}), true)
 	week := feature.Trailing(of(feature.Sum, 0), x, byTime, 7, feature.Day, false)
 	joined, err := feature.JoinRows(feature.Outer, labels, events)
 	require.NoError(t, err)

@@ -75,6 +75,10 @@ func chunkToArrow(ctx context.Context, options duckdb.ArrowOptions, chunk duckdb
 
 // chunkFromArrow returns a chunk that borrows the batch's buffers until it is destroyed.
 func (c *Conn) chunkFromArrow(ctx context.Context, batch arrow.RecordBatch) (chunk duckdb.DataChunk, err error) {
+	if batch, err = compacted(batch); err != nil {
+		return chunk, err
+	}
+	defer batch.Release()
 	exported, schema := allocate[cdata.CArrowArray](), allocate[cdata.CArrowSchema]()
 	defer C.free(unsafe.Pointer(exported))
 	defer C.free(unsafe.Pointer(schema))

@@ -82,27 +82,58 @@ func (c *Conn) Exec(ctx context.Context, sql string) error {
 	return nil
 }
 
-func (c *Conn) prepared(ctx context.Context, sql string, use func(duckdb.PreparedStatement, *arrow.Schema) error) error {
+// Statement is a query that is planned once, and can run many times on its connection.
+type Statement struct {
+	conn   *Conn
+	handle duckdb.PreparedStatement
+	schema *arrow.Schema
+}
+
+// Prepare returns a statement, which the caller closes before the connection.
+func (c *Conn) Prepare(ctx context.Context, sql string) (_ *Statement, err error) {
 	defer c.watch(ctx)()
-	var statement duckdb.PreparedStatement
-	defer duckdb.DestroyPrepare(&statement)
-	if duckdb.Prepare(c.handle, sql, &statement) == duckdb.StateError {
-		return failure(ctx, duckdb.PrepareError(statement))
+	s := &Statement{conn: c}
+	if duckdb.Prepare(c.handle, sql, &s.handle) == duckdb.StateError {
+		err = failure(ctx, duckdb.PrepareError(s.handle))
+	} else {
+		s.schema, err = c.schemaOf(ctx, s.handle)
 	}
-	schema, err := c.schemaOf(ctx, statement)
 	if err != nil {
-		return err
+		s.Close()
+		return nil, err
 	}
-	return use(statement, schema)
+	return s, nil
+}
+
+// Close frees the statement.
+func (s *Statement) Close() { duckdb.DestroyPrepare(&s.handle) }
+
+// Chunks is the [feature.Stream] of the statement's result, in DuckDB's own small batches.
+func (s *Statement) Chunks(ctx context.Context, emit func(arrow.RecordBatch) error) error {
+	// DuckDB marks it deprecated, but it is the only call that does not hold the whole result.
+	return s.run(ctx, duckdb.ExecutePreparedStreaming, emit)
+}
+
+type execution func(duckdb.PreparedStatement, *duckdb.Result) duckdb.State
+
+func (s *Statement) run(ctx context.Context, execute execution, emit func(arrow.RecordBatch) error) error {
+	defer s.conn.watch(ctx)()
+	var result duckdb.Result
+	defer duckdb.DestroyResult(&result)
+	if execute(s.handle, &result) == duckdb.StateError {
+		return failure(ctx, duckdb.ResultError(&result))
+	}
+	return fetch(ctx, &result, s.schema, emit)
 }
 
 // Schema returns the columns that a query would give, without running it.
-func (c *Conn) Schema(ctx context.Context, sql string) (schema *arrow.Schema, err error) {
-	err = c.prepared(ctx, sql, func(_ duckdb.PreparedStatement, found *arrow.Schema) error {
-		schema = found
-		return nil
-	})
-	return schema, err
+func (c *Conn) Schema(ctx context.Context, sql string) (*arrow.Schema, error) {
+	statement, err := c.Prepare(ctx, sql)
+	if err != nil {
+		return nil, err
+	}
+	defer statement.Close()
+	return statement.schema, nil
 }
 
 // Query streams the result of one statement; DuckDB runs only a little ahead of the reader.
@@ -111,17 +142,16 @@ func (c *Conn) Query(mem memory.Allocator, sql string) feature.Stream {
 }
 
 // Chunks is Query in DuckDB's own small batches, which are not copied.
-func (c *Conn) Chunks(sql string) feature.Stream {
+func (c *Conn) Chunks(sql string) feature.Stream { return c.once(sql, duckdb.ExecutePreparedStreaming) }
+
+func (c *Conn) once(sql string, execute execution) feature.Stream {
 	return func(ctx context.Context, emit func(arrow.RecordBatch) error) error {
-		return c.prepared(ctx, sql, func(statement duckdb.PreparedStatement, schema *arrow.Schema) error {
-			var result duckdb.Result
-			defer duckdb.DestroyResult(&result)
-			// DuckDB marks it deprecated, but it is the only call that does not hold the whole result.
-			if duckdb.ExecutePreparedStreaming(statement, &result) == duckdb.StateError {
-				return failure(ctx, duckdb.ResultError(&result))
-			}
-			return fetch(ctx, &result, schema, emit)
-		})
+		statement, err := c.Prepare(ctx, sql)
+		if err != nil {
+			return err
+		}
+		defer statement.Close()
+		return statement.run(ctx, execute, emit)
 	}
 }
 

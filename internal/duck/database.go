@@ -10,6 +10,7 @@ import (
 	"runtime"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	duckdb "github.com/duckdb/duckdb-go-bindings"
 )
@@ -50,6 +51,7 @@ type Database struct {
 	pool     *Pool
 	attached bool
 	spillDir string
+	taps     atomic.Int64
 }
 
 // Open returns a confined database, which the caller closes.

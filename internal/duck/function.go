@@ -24,17 +24,22 @@ func (db *Database) Define(name string, compute func(int64) int64) error {
 	function, bigint := duckdb.CreateScalarFunction(), duckdb.CreateLogicalType(duckdb.TypeBigInt)
 	defer duckdb.DestroyScalarFunction(&function)
 	defer duckdb.DestroyLogicalType(&bigint)
-	handle := allocate[cgo.Handle]()
-	*handle = cgo.NewHandle(compute)
 	duckdb.ScalarFunctionSetName(function, name)
 	duckdb.ScalarFunctionAddParameter(function, bigint)
 	duckdb.ScalarFunctionSetReturnType(function, bigint)
-	duckdb.ScalarFunctionSetExtraInfo(function, unsafe.Pointer(handle), C.fletchingFreeFunction)
+	duckdb.ScalarFunctionSetExtraInfo(function, newHandle(compute), C.fletchingFreeFunction)
 	duckdb.ScalarFunctionSetFunction(function, C.fletchingCallFunction)
 	if duckdb.RegisterScalarFunction(db.Conn.handle, function) == duckdb.StateError {
 		return fmt.Errorf("define the function %s in DuckDB", name)
 	}
 	return nil
+}
+
+// newHandle returns a pointer under which DuckDB can keep a value, until it calls fletchingFreeFunction.
+func newHandle(value any) unsafe.Pointer {
+	handle := allocate[cgo.Handle]()
+	*handle = cgo.NewHandle(value)
+	return unsafe.Pointer(handle)
 }
 
 //export fletchingCallFunction

@@ -26,11 +26,6 @@ func (c *Conn) Load(ctx context.Context, table string, input feature.Stream) err
 		return err
 	}
 	err := input(ctx, func(batch arrow.RecordBatch) error {
-		batch, err := compacted(batch)
-		if err != nil {
-			return err
-		}
-		defer batch.Release()
 		chunk, err := c.chunkFromArrow(ctx, batch)
 		if err != nil {
 			return err

@@ -44,6 +44,8 @@ func (l lowering) node(n *node) *feature.Column {
 		return cast(l.node(n.Child), n.Target.TypeName)
 	case n.Class == "FUNCTION" && n.Operator:
 		return l.arithmetic(n.Function, l.operands(n))
+	case n.Class == "FUNCTION" && n.Function != "if":
+		return l.call(n)
 	}
 	l.optional = true
 	operands := l.operands(n)
@@ -136,6 +138,10 @@ func comparison(kind string, operands []*feature.Column) *feature.Column {
 		return feature.Equal(a, b)
 	case "COMPARE_NOTEQUAL":
 		return feature.Not(feature.Equal(a, b))
+	case "COMPARE_NOT_DISTINCT_FROM":
+		return same(a, b)
+	case "COMPARE_DISTINCT_FROM":
+		return feature.Not(same(a, b))
 	case "COMPARE_LESSTHAN":
 		return feature.Less(a, b)
 	case "COMPARE_LESSTHANOREQUALTO":
@@ -146,6 +152,10 @@ func comparison(kind string, operands []*feature.Column) *feature.Column {
 		return feature.LessEqual(b, a)
 	}
 	return unlowered
+}
+
+func same(a, b *feature.Column) *feature.Column {
+	return feature.Coalesce(feature.Equal(a, b), feature.And(feature.IsNull(a), feature.IsNull(b)))
 }
 
 // choice takes conditions, each followed by its value, and then the value for when none holds.

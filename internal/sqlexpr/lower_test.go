@@ -19,15 +19,17 @@ var grammar = map[string]struct{ leaves, branches []string }{
 		[]string{"i64", "i64", "wild", "wild", "real", "huge", "i8", "i32", "u32", "u64", "f32", "price", "0", "2", "(-1)", "0.1", "2.5e0",
 			"300", "2147483648", "9007199254740993", "NULL"},
 		[]string{"(N + N)", "(N - N)", "(N * N)", "(N / N)", "(-N)", "coalesce(N, N)", "coalesce(N, N, N)", "N::DOUBLE", "N::BIGINT",
-			"CASE WHEN B THEN N END", "CASE WHEN B THEN N WHEN B THEN N ELSE N END", "if(B, N, N)", "B::BIGINT", "TRY_CAST(N AS DOUBLE)"},
+			"CASE WHEN B THEN N END", "CASE WHEN B THEN N WHEN B THEN N ELSE N END", "if(B, N, N)", "B::BIGINT", "TRY_CAST(N AS DOUBLE)",
+			"abs(N)", "sqrt(N)", "(1 / abs(N))", "least(N, N)", "(1 / greatest(N, N, N))", "nullif(N, N)", "length(T)"},
 	},
 	"B": {
 		[]string{"flag", "true", "(ts_ms < ts_ms)", "(ts_gaps IS NULL)", "(day >= day)"},
 		[]string{"(N < N)", "(N <= N)", "(N > N)", "(N >= N)", "(N = N)", "(N <> N)", "(T < T)", "(T = T)", "(B AND B)", "(B OR B OR B)",
 			"(NOT B)", "(N IS NULL)", "(T IS NOT NULL)", "(N BETWEEN N AND N)", "(N NOT BETWEEN 0 AND 2.5)", "(N IN (1, 2, 300))",
-			"(N NOT IN (0.5, 2, NULL))", "(T IN ('a', 'Oslo'))", "(B = B)", "coalesce(B, B)"},
+			"(N NOT IN (0.5, 2, NULL))", "(T IN ('a', 'Oslo'))", "(B = B)", "coalesce(B, B)", "isnan(N)",
+			"(N IS DISTINCT FROM N)", "(T IS NOT DISTINCT FROM T)", "least(B, B)"},
 	},
-	"T": {[]string{"text", "city", "'a'", "''"}, []string{"coalesce(T, T)", "CASE N WHEN 1 THEN T ELSE T END"}},
+	"T": {[]string{"text", "city", "'a'", "''"}, []string{"coalesce(T, T)", "CASE N WHEN 1 THEN T ELSE T END", "lower(T)", "greatest(T, T)", "nullif(T, T)"}},
 }
 
 var symbol = regexp.MustCompile(`\b[NBT]\b`)
@@ -97,16 +99,21 @@ func TestWhatIsLowered(t *testing.T) {
 	defer parser.Close()
 	rows, columns := enginetest.Table{Batch: enginetest.Generate(1, 0)}.Read()
 	for text, want := range map[string]bool{
-		"f64 - coalesce(wild, 0)":                   true,
-		"i32 * 1.5 / -i64::DOUBLE":                  true,
-		"i64 * i32 + 1":                             true,
-		"city IN ('a', 'b') AND i8 BETWEEN 1 AND 2": true,
-		"CASE WHEN f64 > 0 THEN 1 ELSE 0 END":       true,
-		"CASE WHEN i64 < 9 THEN i64 * i64 END":      false,
-		"i32 + 1":                                   false,
-		"f32 = 1":                                   false,
-		"price * 1.5":                               false,
-		"f64::BIGINT":                               false,
+		"f64 - coalesce(wild, 0)":                    true,
+		"i32 * 1.5 / -i64::DOUBLE":                   true,
+		"i64 * i32 + 1":                              true,
+		"city IN ('a', 'b') AND i8 BETWEEN 1 AND 2":  true,
+		"CASE WHEN f64 > 0 THEN 1 ELSE 0 END":        true,
+		"CASE WHEN i64 < 9 THEN i64 * i64 END":       false,
+		"i32 + 1":                                    false,
+		"f32 = 1":                                    false,
+		"price * 1.5":                                false,
+		"abs(f64 - wild) / nullif(i32, 0)":           true,
+		"greatest(i64 - 1, 0) + length(lower(city))": true,
+		"isnan(wild) OR city IS DISTINCT FROM text":  true,
+		"abs(i32)":                                   false,
+		"upper(city)":                                false,
+		"f64::BIGINT":                                false,
 	} {
 		bound, _ := both(t, parser, text, rows, columns)
 		assert.Equal(t, want, isLowered(bound), text)

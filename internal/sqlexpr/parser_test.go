@@ -267,7 +267,7 @@ func TestConcurrentUse(t *testing.T) {
 	var group sync.WaitGroup
 	for i := range 16 {
 		group.Go(func() {
-			column, err := bind(t, parser, fmt.Sprintf("sqrt(qty) * %d.5", i%4), rows, columns)
+			column, err := bind(t, parser, fmt.Sprintf("ln(qty) * %d.5", i%4), rows, columns)
 			if assert.NoError(t, err) {
 				assert.Contains(t, column.Op.(feature.SQL).Text, fmt.Sprintf("%d.5", i%4))
 			}
