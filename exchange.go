@@ -8,6 +8,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
 
+	"fletching/compute"
 	"fletching/connectors/memory"
 	"fletching/feature"
 	"fletching/internal/batches"
@@ -92,7 +93,12 @@ func (e *Exchange) call(ctx context.Context, f *follower, batch arrow.RecordBatc
 	}
 	var parts []arrow.RecordBatch
 	defer func() { batches.Release(parts) }()
+	// Links can multiply rows.
+	limit, bytes := min(e.service.Memory()/4, memory.MaxBytes), int64(0)
 	err = session.Run(ctx, argument, batch.NumRows(), func(part arrow.RecordBatch) error {
+		if bytes += compute.Bytes(part); bytes > limit {
+			return feature.Errorf(feature.Exhausted, "the answer is larger than the limit of %s; send a smaller batch", memory.Size(limit))
+		}
 		parts = append(parts, array.NewRecordBatch(e.schema, part.Columns(), part.NumRows()))
 		return nil
 	})

@@ -303,3 +303,36 @@ func TestOldVersionsGiveTheirMemoryBack(t *testing.T) {
 	}
 	require.Equal(t, []int{held[0], held[0], held[0]}, held)
 }
+
+func TestAnAnswerThatALinkMultipliesIsLimited(t *testing.T) {
+	options := withHistory(parquet(t, "SELECT 1 AS user_id, TIMESTAMP '2024-01-01' AS ts, i AS amount FROM range(3000) t(i)"))
+	options.Config.Memory = 64 << 20
+	batch := rowsOf(t, "user_id", "["+strings.Repeat(`{"user_id": 1},`, 999)+`{"user_id": 1}]`)
+	exchange := open(t, start(t, options), `{"features": ["tx.amount"], "links": [{"type": "left", "left": "request", "right": "tx", "on": "user_id"}]}`, batch)
+	_, err := exchange.Call(t.Context(), batch)
+	require.ErrorContains(t, err, "the answer is larger than the limit of 16 MiB")
+	require.Len(t, strings.Fields(ask(t, exchange, batch.NewSlice(0, 1))[0]), 1+3000)
+}
+
+func TestASourceIsLookedAtNoMoreOftenThanItsRefresh(t *testing.T) {
+	path, batch := shop(t), rowsOf(t, "user_id ts", userOne)
+	eager, patient := withHistory(path), withHistory(path)
+	spec := patient.Config.Sources["tx"]
+	spec.Refresh = "1h"
+	patient.Config.Sources["tx"] = spec
+	following, lagging := open(t, start(t, eager), lookUp, batch), open(t, start(t, patient), lookUp, batch)
+	for _, amount := range []string{"7", "8"} {
+		replace(t, path, twoPurchases(amount))
+		await(t, func() bool { return ask(t, following, batch)[2] == "tx.amount: "+amount })
+	}
+	require.Equal(t, "tx.amount: 30", ask(t, lagging, batch)[2])
+}
+
+func TestAnExchangeFollowsADatabase(t *testing.T) {
+	path, batch := filepath.Join(t.TempDir(), "shop.duckdb"), rowsOf(t, "user_id ts", userOne)
+	execute(t, path, "CREATE TABLE tx AS SELECT 1 AS user_id, TIMESTAMP '2024-01-01' AS ts, 5 AS amount")
+	exchange := open(t, start(t, withHistory(path)), lookUp, batch)
+	require.Equal(t, "tx.amount__cumsum: 5", ask(t, exchange, batch)[3])
+	execute(t, path, "INSERT INTO tx VALUES (1, '2024-01-02', 2)")
+	await(t, func() bool { return ask(t, exchange, batch)[3] == "tx.amount__cumsum: 7" })
+}

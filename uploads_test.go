@@ -113,3 +113,22 @@ func TestAGroupCanGenerateItsRows(t *testing.T) {
 	service := start(t, fletching.Options{Groups: []*feature.Group{planets}})
 	require.Equal(t, []string{"name: Earth Mars", "moons: 1 2", "twice: 2 4"}, run(t, service, `["name", "moons", {"name": "twice", "expr": "moons * 2"}]`))
 }
+
+func TestALargeRunDoesNotWaitForUploadsToExpire(t *testing.T) {
+	service := start(t, fletching.Options{Config: config.Config{Memory: 64 << 20}})
+	upload(t, service, zeroes(1e6))
+	upload(t, service, zeroes(67e4))
+	request := parse(t, `{"features": ["x__cummax", "x__cummin", "x__cumsum"], "options": {"order_by": "x"},
+		"engines": ["arrow"], "data": {"t": "`+upload(t, service, zeroes(33e4))+`"}}`)
+	prepared, err := service.Prepare(t.Context(), request)
+	require.NoError(t, err)
+	var planned int64
+	for _, step := range prepared.Explain().Steps {
+		planned += step.Memory
+	}
+	require.Greater(t, planned, int64(56<<20-16e6), "the plan must want more than the uploads leave")
+	table, err := prepared.Run(t.Context())
+	require.NoError(t, err)
+	defer table.Release()
+	require.EqualValues(t, 33e4, table.NumRows())
+}

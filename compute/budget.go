@@ -56,11 +56,7 @@ func (b *Budget) settle(ctx context.Context, bytes int64) (release func(), err e
 		if release, _ := b.try(bytes); release != nil {
 			return release, nil
 		}
-		b.shelf.Clear()
-		b.mu.Lock()
-		room := max(b.total-b.total/8-b.lasting, 0)
-		b.mu.Unlock()
-		release, freed := b.try(min(bytes, room))
+		release, freed := b.try(min(bytes, b.makeRoom()))
 		if release != nil {
 			return release, nil
 		}
@@ -70,6 +66,14 @@ func (b *Budget) settle(ctx context.Context, bytes int64) (release func(), err e
 			return nil, ctx.Err()
 		}
 	}
+}
+
+// makeRoom clears the shelf, and returns what a large run could have if all others ended.
+func (b *Budget) makeRoom() int64 {
+	b.shelf.Clear()
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return max(b.total-b.total/8-b.lasting, 0)
 }
 
 // Occupy reserves bytes for something that outlasts a run.
@@ -84,7 +88,14 @@ func (b *Budget) Occupy(ctx context.Context, bytes int64, what string) (release 
 
 // reserveSoon is Reserve for a caller that would rather fail than wait long.
 func (b *Budget) reserveSoon(ctx context.Context, bytes int64, what string) (release func(), err error) {
-	impatient, cancel := context.WithTimeout(ctx, 5*patience)
+	if release, _ := b.try(bytes); release != nil {
+		return release, nil
+	}
+	wait := 5 * patience
+	if bytes > b.makeRoom() {
+		wait = 0
+	}
+	impatient, cancel := context.WithTimeout(ctx, wait)
 	defer cancel()
 	if release, err = b.Reserve(impatient, bytes); err != nil && ctx.Err() == nil {
 		return nil, feature.Errorf(feature.Exhausted, "%s needs %d MiB of memory, and other work holds it; try again, or raise --memory", what, bytes>>20+1)

@@ -2,6 +2,7 @@ package compute_test
 
 import (
 	"context"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -41,10 +42,10 @@ func TestLargeWaiterHoldsUpNoSmallOne(t *testing.T) {
 	})
 }
 
-type counted struct{ references int }
+type counted struct{ references atomic.Int64 }
 
-func (c *counted) Retain()  { c.references++ }
-func (c *counted) Release() { c.references-- }
+func (c *counted) Retain()  { c.references.Add(1) }
+func (c *counted) Release() { c.references.Add(-1) }
 
 func TestShelfGivesWayToRunsAndToTime(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
@@ -56,15 +57,29 @@ func TestShelfGivesWayToRunsAndToTime(t *testing.T) {
 
 		release, err := budget.Reserve(t.Context(), 1000)
 		require.NoError(t, err)
-		require.Zero(t, work.references)
+		require.Zero(t, work.references.Load())
 		shelf.Put("layout", work, 1000)
 		require.Nil(t, shelf.Get("layout"))
 
 		release()
 		shelf.Put("layout", work, 1000)
-		require.Equal(t, 1, work.references)
+		require.EqualValues(t, 1, work.references.Load())
 		time.Sleep(time.Minute)
 		require.Nil(t, shelf.Get("layout"))
-		require.Zero(t, work.references)
+		require.Zero(t, work.references.Load())
+	})
+}
+
+func TestNobodyWaitsForMemoryThatLasts(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		budget, start := compute.NewBudget(800), time.Now()
+		free, err := budget.Occupy(t.Context(), 400, "an upload")
+		require.NoError(t, err)
+		_, err = budget.Occupy(t.Context(), 400, "another upload")
+		require.ErrorContains(t, err, "another upload needs")
+		require.Zero(t, time.Since(start))
+		free()
+		_, err = budget.Occupy(t.Context(), 700, "another upload")
+		require.NoError(t, err)
 	})
 }

@@ -113,6 +113,15 @@ func Gather(ctx context.Context, columns []*feature.Column, expected int64, inpu
 	return held, nil
 }
 
+// Bytes returns the size of a batch's own rows.
+func Bytes(batch arrow.RecordBatch) (bytes int64) {
+	for _, values := range batch.Columns() {
+		size, _ := sizeOf(values)
+		bytes += size
+	}
+	return bytes
+}
+
 // sizeOf returns the bytes of an array's own rows, and how many of them lie behind offsets.
 func sizeOf(values arrow.Array) (size, addressed int64) {
 	rows := int64(values.Len())

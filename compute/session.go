@@ -25,6 +25,7 @@ type Session struct {
 	plan      *planner.Plan
 	parameter feature.Table
 	argument  argument
+	loading   bool
 	// small is the plan on one goroutine, and large on all cores.
 	small, large feature.Stream
 
@@ -53,8 +54,13 @@ func (r *Runner) NewSession(plan *planner.Plan, parameter feature.Table) *Sessio
 
 // Load brings in the sources, which the first run would otherwise do.
 func (s *Session) Load(ctx context.Context) error {
+	s.loading = true
+	defer func() { s.loading = false }()
 	return s.Run(ctx, s.parameter, 0, func(arrow.RecordBatch) error { return nil })
 }
+
+// Loading reports whether the run is a session's [Session.Load], the time for whatever would slow its first call.
+func (e Env) Loading() bool { return e.session != nil && e.session.loading }
 
 // Run computes the plan for a table of so many rows.
 func (s *Session) Run(ctx context.Context, table feature.Table, rows int64, emit func(arrow.RecordBatch) error) error {
@@ -120,7 +126,7 @@ func (r *recording) Release() { batches.Release(r.batches) }
 
 // replay streams, from memory, the output of a step that is the same in every run.
 func (s *Session) replay(step *planner.Step) feature.Stream {
-	key := func() string { return feature.Fingerprint("output", step.Rows.ID, feature.IDs(step.Output)) }
+	key := func() string { return step.Fingerprint }
 	return func(ctx context.Context, emit func(arrow.RecordBatch) error) error {
 		found, err := s.resident(ctx, step, step, key, func() (Releaser, int64, error) { return s.record(ctx, step) })
 		if err != nil {
@@ -138,11 +144,7 @@ func (s *Session) replay(step *planner.Step) feature.Stream {
 func (s *Session) record(ctx context.Context, step *planner.Step) (_ Releaser, bytes int64, err error) {
 	all, limit := &recording{}, s.runner.Budget.StepLimit()/2
 	err = s.runner.ordinary().open(step)(ctx, func(batch arrow.RecordBatch) error {
-		for _, values := range batch.Columns() {
-			size, _ := sizeOf(values)
-			bytes += size
-		}
-		if bytes > limit {
+		if bytes += Bytes(batch); bytes > limit {
 			return feature.Errorf(feature.Exhausted, "live calls keep %s in memory, and it needs more than %d MiB; raise --memory", step.Rows, limit>>20)
 		}
 		batch.Retain()

@@ -65,13 +65,12 @@ func (s *Shelf) Put(key string, work Shared, bytes int64) {
 	}
 }
 
-func (s *Shelf) add(key string, work Releaser, unreserve func(), life time.Duration) *shelved {
+func (s *Shelf) add(key string, work Releaser, unreserve func(), life time.Duration) {
 	s.items[key] = &shelved{Releaser: work, unreserve: unreserve, expiry: time.AfterFunc(life, func() {
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		s.dropIfIdle(key)
 	})}
-	return s.items[key]
 }
 
 // borrow returns the work of a key, which one of the callers that ask for it at once builds.

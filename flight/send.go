@@ -10,7 +10,6 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/ipc"
 	"github.com/apache/arrow-go/v18/arrow/memory"
 	"google.golang.org/grpc"
-	"google.golang.org/grpc/encoding"
 	"google.golang.org/grpc/mem"
 	"google.golang.org/protobuf/encoding/protowire"
 )
@@ -27,16 +26,6 @@ const (
 	headerField protowire.Number = 2
 	bodyField   protowire.Number = 1000
 )
-
-// codec passes encoded messages through, and leaves the rest to protobuf.
-type codec struct{ encoding.CodecV2 }
-
-func (c codec) Marshal(value any) (mem.BufferSlice, error) {
-	if encoded, ok := value.(mem.BufferSlice); ok {
-		return encoded, nil
-	}
-	return c.CodecV2.Marshal(value)
-}
 
 // sender writes batches to a stream. Where arrow-go's writer copies each body twice
 // before gRPC sees it, a sender lends gRPC the arrays' own buffers.

@@ -5,6 +5,7 @@ import (
 	"sort"
 
 	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
 
 	"fletching/compute"
 	"fletching/feature"
@@ -23,24 +24,41 @@ func probes(step *planner.Step, input feature.Stream, env compute.Env) feature.S
 		}
 	}
 	return withHistory(step, spec, looked, env, func(h *history) feature.Stream {
-		return compute.Hold(step.Input, input, env, func(held *compute.Held) feature.Stream {
-			return func(ctx context.Context, emit func(arrow.RecordBatch) error) error {
-				w := newWorkspace(ctx, env)
-				defer w.Release()
-				values, rows := held.Values, held.Rows
-				p, err := h.locate(w, spec, values, rows)
-				if err != nil {
-					return err
-				}
-				for _, c := range step.Computes {
-					if values[c.ID], err = p.compute(w, c); err != nil {
-						return feature.Blame(c.Origin.Feature, err)
-					}
-				}
-				return batches.Slices(own(w, values.Batch(step.Output, rows)), feature.BatchRows)(ctx, emit)
-			}
-		})
+		if env.Loading() {
+			h.warm(step, env)
+		}
+		return compute.Hold(step.Input, input, env, func(held *compute.Held) feature.Stream { return h.answer(step, held, env) })
 	})
+}
+
+func (h *history) answer(step *planner.Step, held *compute.Held, env compute.Env) feature.Stream {
+	return func(ctx context.Context, emit func(arrow.RecordBatch) error) error {
+		w := newWorkspace(ctx, env)
+		defer w.Release()
+		values, rows := held.Values, held.Rows
+		p, err := h.locate(w, step.Computes[0].Among, values, rows)
+		if err != nil {
+			return err
+		}
+		for _, c := range step.Computes {
+			if values[c.ID], err = p.compute(w, c); err != nil {
+				return feature.Blame(c.Origin.Feature, err)
+			}
+		}
+		return batches.Slices(own(w, values.Batch(step.Output, rows)), feature.BatchRows)(ctx, emit)
+	}
+}
+
+// warm answers a row of nulls, so that what the kernels derive from whole columns is ready before the first live call.
+func (h *history) warm(step *planner.Step, env compute.Env) {
+	held := &compute.Held{Values: compute.Values{}, Rows: 1}
+	for _, c := range step.Input.Output {
+		nulls := array.MakeArrayOfNull(env.Allocator, c.Type, 1)
+		defer nulls.Release()
+		held.Values[c.ID] = nulls
+	}
+	// A fault is for the call that meets it to report.
+	_ = h.answer(step, held, env)(context.Background(), func(arrow.RecordBatch) error { return nil })
 }
 
 // probing is the probing rows, sorted by partition and time.
@@ -81,7 +99,11 @@ func (h *history) locate(w *workspace, spec *feature.History, values compute.Val
 	}
 	ids, times = inOrder(w, ids, p.rows), inOrder(w, times, p.rows)
 	if spec.KnownBy != nil {
-		p.knownBy = inOrder(w, vector.View[int64](values[spec.KnownBy.ID]), p.rows)
+		knownBy, err := plainKeys(w, values[spec.KnownBy.ID], true)
+		if err != nil {
+			return nil, err
+		}
+		p.knownBy = inOrder(w, knownBy, p.rows)
 	}
 	return p, w.blocks(n, func(from, to int) {
 		for i := from; i < to; i++ {
