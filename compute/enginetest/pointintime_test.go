@@ -275,3 +275,28 @@ func TestPlainLookups(t *testing.T) {
 		s.expect(t, request, []string{"user", "shop", "t", "tier", "x__cumcount", "x__sum_aggr", "gap"}, want)
 	})
 }
+
+func TestTimesMayBeNumbers(t *testing.T) {
+	tries(t, 2, 40, func(t *testing.T, s *server, _ uint64, r *rand.Rand) {
+		events, labels := newSheet("events", 20), newSheet("labels", 20)
+		events.Time, events.Created = "ts", "loaded"
+		for _, column := range []struct {
+			of   *sheet
+			name string
+		}{{events, "ts"}, {events, "loaded"}, {labels, "t"}} {
+			column.of.add(r, column.name, pick[arrow.DataType](r, feature.Int64, feature.Float64), 0, func(int) any { return float64(r.IntN(12) - 8) })
+		}
+		events.add(r, "x", feature.Int64, 0, func(row int) any { return float64(row) })
+		for _, label := range labels.rows {
+			known := those(events.rows, func(row object) bool {
+				return max(row["ts"].(float64), row["loaded"].(float64)) <= label["t"].(float64)
+			})
+			label["total"] = summary("sum", valuesOf(known, "x"))
+		}
+		s.offer(t, events, labels)
+		s.expect(t, object{
+			"features": []object{{"name": "x__cumsum", "as": "total", "options": object{"partition_by": []string{}}}},
+			"at":       object{"source": "labels", "time_column": "t"},
+		}, []string{"t", "total"}, labels.rows)
+	})
+}

@@ -121,8 +121,12 @@ func (h *history) ticks(w *workspace, times arrow.Array) ([]int64, error) {
 	if err != nil {
 		return nil, err
 	}
+	keys, err := plainKeys(w, arranged, true)
+	if err != nil {
+		return nil, err
+	}
 	ticks := scratch[int64](h.memory, h.rows())
-	copy(ticks, vector.View[int64](arranged))
+	copy(ticks, keys)
 	setWhereNull(ticks, arranged, math.MaxInt64)
 	return ticks, nil
 }

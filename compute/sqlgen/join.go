@@ -2,6 +2,7 @@ package sqlgen
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"fletching/feature"
@@ -11,20 +12,26 @@ var joinTypes = map[feature.JoinType]string{feature.Inner: "INNER", feature.Left
 
 // joinSides writes the query of a Join step.
 func (b *builder) joinSides(join *feature.Join) {
+	var read []string
 	results := make([]term, len(b.Outputs))
 	for i, c := range b.Outputs {
 		from := b.Input
 		if c.Op.(feature.Joined).Right {
 			from = b.Side
 		}
-		results[i] = b.read(from, c.Args[0])
+		if results[i] = b.read(from, c.Args[0]); results[i].named {
+			read = append(read, results[i].sql)
+		}
 	}
 	var equal []string
 	for i, key := range join.LeftKeys {
 		equal = append(equal, b.read(b.Input, key).sql+" = "+b.read(b.Side, join.RightKeys[i]).sql)
 	}
-	b.ending = fmt.Sprintf("\n%s JOIN %s ON %s", joinTypes[join.Type], b.Side.Table, allOf(equal))
-	b.Select = b.selecting(results) + fmt.Sprintf("\nORDER BY %[1]s.%[3]s NULLS LAST, %[2]s.%[3]s", b.Input.Table, b.Side.Table, ordinal)
+	fields := slices.Concat([]string{b.Input.Table + ".ord AS left_ord", b.Side.Table + ".ord AS right_ord"}, read)
+	b.base, b.stored = "joined", true
+	b.definition = fmt.Sprintf("SELECT %s\n  FROM %s %s JOIN %s ON %s",
+		strings.Join(fields, ", "), b.Input.Table, joinTypes[join.Type], b.Side.Table, allOf(equal))
+	b.Select = b.selecting(results) + "\nORDER BY left_ord NULLS LAST, right_ord"
 }
 
 func allOf(conditions []string) string {

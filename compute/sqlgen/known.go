@@ -19,7 +19,7 @@ func (p *probing) amongKnown() {
 		visible += fmt.Sprintf(" AND (past_%s <= %s) IS NOT TRUE", p.ofHistory(h.Replaced).sql, p.ofProbes(h.KnownBy).sql)
 	}
 	pairs := fmt.Sprintf(framePairs, p.selecting([]term{word("*")}), start.sql, p.seen.sql, fmt.Sprintf(pastRows, "located"), visible)
-	p.chain, p.defined = chain{base: "pairs", definition: pairs, ending: "\nGROUP BY probe"}, map[string]term{}
+	p.chain, p.defined = chain{base: "pairs", definition: pairs, stored: true, ending: "\nGROUP BY probe"}, map[string]term{}
 
 	results := make([]term, len(p.Outputs))
 	for i, c := range p.Outputs {

@@ -105,23 +105,26 @@ func (b *builder) groupBy(rows *feature.Rows) {
 type chain struct {
 	// base names what the first layer reads, and definition is its query unless it is a table.
 	base, definition string
-	layers           []*layer
+	// stored is set for a definition that holds a large join.
+	stored bool
+	layers []*layer
 	// ending has the clauses that decide which rows the last layer gives.
 	ending string
 }
 
 func (c *chain) selecting(results []term) string {
 	var steps []string
-	add := func(name, query string, next int) {
+	add := func(name, query string, largeJoin bool, next int) {
 		kept := inlined
-		if next < len(c.layers) && c.layers[next].rereads {
+		// A large join that ran beside the next sort would compete with it for memory, and fail rather than spill.
+		if largeJoin || next < len(c.layers) && c.layers[next].rereads {
 			kept = materialized
 		}
 		steps = append(steps, fmt.Sprintf("%s AS %s (\n  %s)", name, kept, query))
 	}
 	from := c.base
 	if c.definition != "" {
-		add(from, c.definition, 0)
+		add(from, c.definition, c.stored, 0)
 	}
 	for i, layer := range c.layers {
 		query := fmt.Sprintf("SELECT %[1]s.*,\n    %[2]s\n  FROM %[1]s", from, strings.Join(layer.columns, ",\n    "))
@@ -129,7 +132,7 @@ func (c *chain) selecting(results []term) string {
 			query += "\n  " + join(from)
 		}
 		from = fmt.Sprintf("layer%d", i+1)
-		add(from, query, i+1)
+		add(from, query, layer.rereads, i+1)
 	}
 	with := ""
 	if len(steps) > 0 {
