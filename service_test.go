@@ -234,7 +234,9 @@ func TestGroupIsHandedTheConnectionThatSuitsIt(t *testing.T) {
 				tables, err := connection.Tables(ctx)
 				return err == nil && slices.Contains(tables, "rates")
 			},
-			Build: func(call *feature.Call) *feature.Column { return call.Query("SELECT percent / 100 AS vat FROM rates", "vat") },
+			Build: func(call *feature.Call) *feature.Column {
+				return call.Query("SELECT percent / 100 AS vat FROM rates", "vat")
+			},
 		},
 		{
 			Name:  "digits",

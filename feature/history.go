@@ -11,7 +11,7 @@ type History struct {
 	// Time is int64 or float64, and orders each key's rows, with ties in order of Known and
 	// then of row. A row without a time is never seen. If Time is nil, all rows are, in row order.
 	Time *Column
-	// Known and Replaced are int64, or nil. A row is seen only while Known <= KnownBy <
+	// Known and Replaced are int64 or float64, or nil. A row is seen only while Known <= KnownBy <
 	// Replaced. Known is never null where Time is not; a null Replaced is never reached.
 	Known, Replaced *Column
 

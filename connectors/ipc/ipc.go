@@ -9,7 +9,6 @@ import (
 	"fmt"
 	"os"
 	"runtime"
-	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
@@ -17,6 +16,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/memory"
 
 	"fletching/connectors"
+	"fletching/connectors/internal/arrays"
 	"fletching/connectors/internal/memo"
 	"fletching/feature"
 	"fletching/internal/batches"
@@ -143,15 +143,10 @@ func (p *part) Pieces(mem memory.Allocator, columns []int) []feature.Stream {
 
 // validate checks offsets and lengths, which the reader takes on trust. The check itself refuses the null type.
 func validate(values arrow.Array) error {
-	if holdsNullType(values.DataType()) {
+	if arrays.HoldsNullType(values.DataType()) {
 		return nil
 	}
 	return array.ValidateFull(values)
-}
-
-func holdsNullType(t arrow.DataType) bool {
-	nested, ok := t.(arrow.NestedType)
-	return t.ID() == arrow.NULL || ok && slices.ContainsFunc(nested.Fields(), func(field arrow.Field) bool { return holdsNullType(field.Type) })
 }
 
 // pieces read every column.

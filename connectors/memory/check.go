@@ -105,7 +105,7 @@ func sameColumns(want, got *arrow.Schema) error {
 
 // validate checks lengths, offsets and indices. Arrow's own check refuses the null type, so that is taken apart first.
 func validate(values arrow.Array) error {
-	if !holdsNullType(arrays.Normal(values.DataType())) {
+	if !arrays.HoldsNullType(arrays.Normal(values.DataType())) {
 		return array.ValidateFull(values)
 	}
 	switch values := values.(type) {
@@ -128,11 +128,6 @@ func validate(values arrow.Array) error {
 		}
 	}
 	return nil
-}
-
-func holdsNullType(t arrow.DataType) bool {
-	nested, ok := t.(arrow.NestedType)
-	return t.ID() == arrow.NULL || ok && slices.ContainsFunc(nested.Fields(), func(field arrow.Field) bool { return holdsNullType(field.Type) })
 }
 
 // plainBytes is about the size of valid values once dictionaries, runs and views are spelled out,

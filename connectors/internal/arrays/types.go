@@ -136,3 +136,9 @@ func LeastBytes(t arrow.DataType, rows int64) int64 {
 	}
 	return rows * int64(arrow.Int32SizeBytes)
 }
+
+// HoldsNullType reports whether a type is, or contains, the null type.
+func HoldsNullType(t arrow.DataType) bool {
+	nested, ok := t.(arrow.NestedType)
+	return t.ID() == arrow.NULL || ok && slices.ContainsFunc(nested.Fields(), func(field arrow.Field) bool { return HoldsNullType(field.Type) })
+}
