@@ -1,11 +1,12 @@
 """The examples in the README and the manual run as they are written."""
 
 import re
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
 from bench.server import ROOT, serve
-from integration.harness import write_files
+from integration.harness import declared, write_files
 
 DEFAULT_URL = "grpc://127.0.0.1:8815"
 PAGES = [path.relative_to(ROOT) for path in sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])]
@@ -46,6 +47,14 @@ def transactions(start):
 def test_the_python_examples(transactions, page):
     names = run(blocks(page, "python"), transactions.url, {"token": "unused"})
     assert names["table"]["amount__sum_7_day_window"].to_pylist() == [2.5, 6.5]
+
+
+def test_the_live_example(start, capsys):
+    yesterday = datetime.now(UTC) - timedelta(days=1)
+    files = {"tx.parquet": {"user_id": [7, 7], "ts": [yesterday] * 2, "amount": [4.0, 5.5]}}
+    server = start(files, config=declared(files, tx={"keys": ["user_id"], "time": "ts"}))
+    run(blocks("docs/live.md", "python")[:1], server.url, {})
+    assert "'tx.amount__sum_7_day_window': [9.5], 'ratio': [2.0]" in capsys.readouterr().out
 
 
 REQUESTS = {f"{page}-{number}": text for page in PAGES for number, text in enumerate(blocks(page, "json"), 1)}

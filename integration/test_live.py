@@ -10,7 +10,7 @@ import pyarrow as pa
 import pytest
 
 from integration import samples
-from integration.harness import INVALID, NOT_FOUND, assert_same, database, declared, write_files
+from integration.harness import EXHAUSTED, INVALID, NOT_FOUND, assert_same, database, declared, write_files
 from integration.samples import history, hours
 
 KEYED = {"keys": ["user"], "time": "ts"}
@@ -93,6 +93,15 @@ def test_an_upload_can_be_linked_and_read_by_endpoints(server):
         table = server.flight.do_get(endpoint.ticket).read_all()
         got |= table.select(json.loads(endpoint.app_metadata)["features"]).to_pydict()
     assert got == {"n__max_aggr": [3, 3], "tier": ["free", "gold"]}
+
+
+def test_an_upload_beyond_the_limit_is_refused_and_leaves_room_for_others(start):
+    server = start({"t.csv": "x\n1\n"}, "--memory", "256MiB")
+    part = pa.record_batch({"n": pa.repeat(1, 500_000)})
+    for _ in range(3):
+        with server.fails(EXHAUSTED, "upload"):
+            server.put(pa.Table.from_batches([part] * 10))
+    assert server.values("n__sum_agg", data={"mine": server.put(pa.Table.from_batches([part] * 7))}) == [3_500_000]
 
 
 def test_an_unknown_handle(server):
