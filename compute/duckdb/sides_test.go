@@ -22,7 +22,7 @@ import (
 )
 
 func fromJSON(t *testing.T, of arrow.DataType, text string) arrow.Array {
-	values, _, err := array.FromJSON(memory.DefaultAllocator, of, strings.NewReader(text), array.WithUseNumber())
+	values, _, err := array.FromJSON(memory.DefaultAllocator, of, strings.NewReader(text))
 	require.NoError(t, err)
 	return values
 }

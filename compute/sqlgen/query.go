@@ -127,12 +127,12 @@ func (c *chain) selecting(results []term) string {
 		add(from, c.definition, c.stored, 0)
 	}
 	for i, layer := range c.layers {
-		query := fmt.Sprintf("SELECT %[1]s.*,\n    %[2]s\n  FROM %[1]s", from, strings.Join(layer.columns, ",\n    "))
+		lines := []string{fmt.Sprintf("SELECT %[1]s.*,\n    %[2]s\n  FROM %[1]s", from, strings.Join(layer.columns, ",\n    "))}
 		for _, join := range layer.joins {
-			query += "\n  " + join(from)
+			lines = append(lines, join(from))
 		}
 		from = fmt.Sprintf("layer%d", i+1)
-		add(from, query, layer.rereads, i+1)
+		add(from, strings.Join(lines, "\n  "), layer.rereads, i+1)
 	}
 	with := ""
 	if len(steps) > 0 {
