@@ -99,7 +99,7 @@ def test_an_upload_beyond_the_limit_is_refused_and_leaves_room_for_others(start)
     server = start({"t.csv": "x\n1\n"}, "--memory", "256MiB")
     part = pa.record_batch({"n": pa.repeat(1, 500_000)})
     for _ in range(3):
-        with server.fails(EXHAUSTED, "upload"):
+        with server.fails(EXHAUSTED, "limit", "32 MiB"):
             server.put(pa.Table.from_batches([part] * 10))
     assert server.values("n__sum_agg", data={"mine": server.put(pa.Table.from_batches([part] * 7))}) == [3_500_000]
 
