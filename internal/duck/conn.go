@@ -110,17 +110,11 @@ func (s *Statement) Close() { duckdb.DestroyPrepare(&s.handle) }
 
 // Chunks is the [feature.Stream] of the statement's result, in DuckDB's own small batches.
 func (s *Statement) Chunks(ctx context.Context, emit func(arrow.RecordBatch) error) error {
-	// DuckDB marks it deprecated, but it is the only call that does not hold the whole result.
-	return s.run(ctx, duckdb.ExecutePreparedStreaming, emit)
-}
-
-type execution func(duckdb.PreparedStatement, *duckdb.Result) duckdb.State
-
-func (s *Statement) run(ctx context.Context, execute execution, emit func(arrow.RecordBatch) error) error {
 	defer s.conn.watch(ctx)()
 	var result duckdb.Result
 	defer duckdb.DestroyResult(&result)
-	if execute(s.handle, &result) == duckdb.StateError {
+	// DuckDB marks it deprecated, but it is the only call that does not hold the whole result.
+	if duckdb.ExecutePreparedStreaming(s.handle, &result) == duckdb.StateError {
 		return failure(ctx, duckdb.ResultError(&result))
 	}
 	return fetch(ctx, &result, s.schema, emit)
@@ -142,16 +136,14 @@ func (c *Conn) Query(mem memory.Allocator, sql string) feature.Stream {
 }
 
 // Chunks is Query in DuckDB's own small batches, which are not copied.
-func (c *Conn) Chunks(sql string) feature.Stream { return c.once(sql, duckdb.ExecutePreparedStreaming) }
-
-func (c *Conn) once(sql string, execute execution) feature.Stream {
+func (c *Conn) Chunks(sql string) feature.Stream {
 	return func(ctx context.Context, emit func(arrow.RecordBatch) error) error {
 		statement, err := c.Prepare(ctx, sql)
 		if err != nil {
 			return err
 		}
 		defer statement.Close()
-		return statement.run(ctx, execute, emit)
+		return statement.Chunks(ctx, emit)
 	}
 }
 
