@@ -301,3 +301,34 @@ func TestStepThatOutgrowsItsMemoryMovesToDuckDB(t *testing.T) {
 	_, err = service.Run(t.Context(), request)
 	require.Equal(t, feature.Exhausted, feature.CodeOf(err))
 }
+
+func TestStalledReaderGivesWayAndStillGetsEverything(t *testing.T) {
+	options := fletching.Options{}
+	options.Config.Memory = 48 << 20
+	prepared, err := start(t, options, parquet(t, manyRows)).Prepare(t.Context(), parse(t, `{"features": ["amount__cummax"], "options": {"order_by": "amount"}}`))
+	require.NoError(t, err)
+	output, err := prepared.Table()
+	require.NoError(t, err)
+
+	// Two such runs do not fit at once, and the first one's reader waits for the second.
+	next := int64(0)
+	require.NoError(t, output.Read(t.Context(), func(batch arrow.RecordBatch) error {
+		if next == 0 {
+			other, err := output.ReadAll(t.Context())
+			if err != nil {
+				return err
+			}
+			other.Release()
+		}
+		for _, value := range batch.Column(0).(*array.Int64).Values() {
+			if value != next {
+				return errors.New("a row is out of place")
+			}
+			next++
+		}
+		return nil
+	}))
+	require.EqualValues(t, 300000, next)
+	steps := prepared.Explain().Steps
+	require.Greater(t, 2*steps[len(steps)-1].Memory, int64(48<<20))
+}

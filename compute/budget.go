@@ -3,6 +3,7 @@ package compute
 import (
 	"context"
 	"sync"
+	"sync/atomic"
 
 	"fletching/feature"
 )
@@ -12,6 +13,8 @@ import (
 type Budget struct {
 	total int64
 	shelf Shelf
+	// waiting counts those who wait for memory.
+	waiting atomic.Int32
 
 	mu   sync.Mutex
 	used int64
@@ -42,10 +45,8 @@ func (b *Budget) Reserve(ctx context.Context, bytes int64) (release func(), err 
 			return release, nil
 		}
 		b.shelf.Clear()
-		select {
-		case <-freed:
-		case <-ctx.Done():
-			return nil, ctx.Err()
+		if err := b.await(ctx, freed); err != nil {
+			return nil, err
 		}
 	}
 }
@@ -60,11 +61,20 @@ func (b *Budget) settle(ctx context.Context, bytes int64) (release func(), err e
 		if release != nil {
 			return release, nil
 		}
-		select {
-		case <-freed:
-		case <-ctx.Done():
-			return nil, ctx.Err()
+		if err := b.await(ctx, freed); err != nil {
+			return nil, err
 		}
+	}
+}
+
+func (b *Budget) await(ctx context.Context, freed <-chan struct{}) error {
+	b.waiting.Add(1)
+	defer b.waiting.Add(-1)
+	select {
+	case <-freed:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
 	}
 }
 

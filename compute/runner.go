@@ -12,7 +12,6 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"fletching/feature"
-	"fletching/internal/parallel"
 	"fletching/planner"
 )
 
@@ -53,8 +52,9 @@ func (r *Runner) Stream(plan *planner.Plan, settings Settings) feature.Stream {
 		if err != nil {
 			return err
 		}
-		defer release()
-		return parallel.Safely(func() error { return run.open(plan.Result())(ctx, emit) })
+		return r.givingWay(func(ctx context.Context, emit func(arrow.RecordBatch) error) error {
+			return run.open(plan.Result())(ctx, emit)
+		}, release)(ctx, emit)
 	}
 }
 

@@ -174,11 +174,14 @@ func (cond Condition) neighbours(c *Column) (column, below, above *Column, err e
 }
 
 func (cond Condition) roundBothWays(c *Column, exact *big.Rat) (column, below, above *Column, err error) {
-	limit, constant := big.NewInt(math.MaxInt64), func(n *big.Int) *Column { return Int(n.Int64()) }
+	fits, constant := (*big.Int).IsInt64, func(n *big.Int) *Column { return Int(n.Int64()) }
 	if decimal, ok := c.Type.(*arrow.Decimal128Type); ok {
 		exact.Mul(exact, new(big.Rat).SetInt(decimal128.GetScaleMultiplier(int(decimal.Scale)).BigInt()))
-		limit = decimal128.GetMaxValue(decimal.Precision).BigInt()
+		fits = func(n *big.Int) bool { return n.CmpAbs(decimal128.GetMaxValue(decimal.Precision).BigInt()) <= 0 }
 		constant = func(n *big.Int) *Column { return Constant(decimal128.FromBigInt(n), decimal) }
+	} else if c.Type.ID() == arrow.UINT64 {
+		c = apply(FuncCentre, Int64, c)
+		exact.Add(exact, new(big.Rat).SetInt64(math.MinInt64))
 	} else {
 		c = ToInt(c)
 	}
@@ -187,7 +190,7 @@ func (cond Condition) roundBothWays(c *Column, exact *big.Rat) (column, below, a
 	if !exact.IsInt() {
 		ceiling.Add(floor, big.NewInt(1))
 	}
-	if floor.CmpAbs(limit) > 0 || ceiling.CmpAbs(limit) > 0 {
+	if !fits(floor) || !fits(ceiling) {
 		return nil, nil, nil, Errorf(Invalid, "%s is outside the range of %q", Show(cond.Value), cond.Column)
 	}
 	return c, constant(floor), constant(ceiling), nil

@@ -139,6 +139,8 @@ const (
 	// overflow is an error; a timestamp, duration, time or date to its int64 count of
 	// ticks; an int64 count to a timestamp or duration; and the null type to any.
 	FuncCast Func = "cast"
+	// FuncCentre takes a uint64, and gives the int64 that is 2^63 less, which sorts the same.
+	FuncCentre Func = "centre"
 	// FuncNaNToNull keeps the float32 or float64 type of its argument.
 	FuncNaNToNull Func = "nan_to_null"
 	// FuncBin takes float64 x, min and max, and gives floor((x-min)/((max-min)/N)) as an

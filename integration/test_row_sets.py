@@ -103,6 +103,11 @@ def test_keys_are_matched_exactly(server, engine):
         server.get("i", "j", links=[link("inner", "rounded", "huge", "key")], engines=[engine])
 
 
+def test_unsigned_values_of_any_size_can_be_filtered(server, engine):
+    assert server.values("h", filters=keep("id", "equal", 2**63 + 2), engines=[engine]) == [2]
+    assert server.values("h", filters=keep("id", "min", 0), engines=[engine]) == [1, 2]
+
+
 def test_a_filter_on_a_requested_feature_tests_that_feature(server):
     running = {"name": "amount__cumsum", "options": {"partition_by": []}}
     assert server.values(running, source="tx", filters=keep("amount__cumsum", "min", 12)) == [13.0, 413.0]

@@ -3,13 +3,8 @@ package duckdb
 import (
 	"cmp"
 	"context"
-	"io"
-	"os"
-	"path/filepath"
 
 	"github.com/apache/arrow-go/v18/arrow"
-	"github.com/apache/arrow-go/v18/arrow/ipc"
-	"github.com/apache/arrow-go/v18/arrow/memory"
 
 	"fletching/feature"
 	"fletching/internal/batches"
@@ -27,15 +22,15 @@ func (r *run) hold(ctx context.Context, input feature.Stream, emit func(arrow.Re
 		return err
 	}
 	defer db.Close()
-	waiting := spool{mem: r.Allocator, path: filepath.Join(db.SpillDir(), "passing.arrows")}
-	defer waiting.close()
+	waiting := batches.Spool{Allocator: r.Allocator}
+	defer waiting.Close()
 
 	// Batches of the size that the result has will line up with it.
 	input = batches.Resize(r.Allocator, feature.BatchRows, input)
 	err = r.load(ctx, db.Conn, r.query.Input, func(ctx context.Context, emit func(arrow.RecordBatch) error) error {
 		return input(ctx, func(batch arrow.RecordBatch) error {
 			if len(r.passing) > 0 {
-				if err := batches.Emit(r.passed(batch), waiting.write); err != nil {
+				if err := batches.Emit(r.passed(batch), waiting.Write); err != nil {
 					return err
 				}
 			}
@@ -68,78 +63,18 @@ func (r *run) hold(ctx context.Context, input feature.Stream, emit func(arrow.Re
 	return r.explain(ctx, db.Conn, err)
 }
 
-func (r *run) send(result arrow.RecordBatch, waiting *spool, emit func(arrow.RecordBatch) error) (err error) {
+func (r *run) send(result arrow.RecordBatch, waiting *batches.Spool, emit func(arrow.RecordBatch) error) (err error) {
 	var passed []arrow.Array
 	if len(r.passing) > 0 {
-		if passed, err = waiting.read(result.NumRows()); err != nil {
-			return err
+		batch, err := waiting.Read()
+		if err != nil || batch.NumRows() != result.NumRows() {
+			return cmp.Or(err, errMisaligned)
 		}
+		passed = batch.Columns()
 	}
 	output, err := r.output(result, passed)
 	if err != nil {
 		return err
 	}
 	return batches.Emit(output, emit)
-}
-
-// spool is a file of batches, which are all written and then read back in order.
-type spool struct {
-	mem    memory.Allocator
-	path   string
-	file   *os.File
-	writer *ipc.Writer
-	reader *ipc.Reader
-}
-
-func (s *spool) write(batch arrow.RecordBatch) (err error) {
-	if s.writer == nil {
-		if s.file, err = os.Create(s.path); err != nil {
-			return err
-		}
-		s.writer = ipc.NewWriter(s.file, ipc.WithSchema(batch.Schema()), ipc.WithAllocator(s.mem))
-	}
-	return s.writer.Write(batch)
-}
-
-// read lends the columns of the next batch until the next call.
-func (s *spool) read(rows int64) ([]arrow.Array, error) {
-	if s.reader == nil {
-		if err := s.rewind(); err != nil {
-			return nil, err
-		}
-	}
-	batch, err := s.reader.Read()
-	if err != nil {
-		return nil, err
-	}
-	if batch.NumRows() != rows {
-		return nil, errMisaligned
-	}
-	return batch.Columns(), nil
-}
-
-func (s *spool) rewind() (err error) {
-	if s.writer == nil {
-		return errMisaligned
-	}
-	err, s.writer = s.writer.Close(), nil
-	if err == nil {
-		_, err = s.file.Seek(0, io.SeekStart)
-	}
-	if err == nil {
-		s.reader, err = ipc.NewReader(s.file, ipc.WithAllocator(s.mem))
-	}
-	return err
-}
-
-func (s *spool) close() {
-	if s.writer != nil {
-		_ = s.writer.Close()
-	}
-	if s.reader != nil {
-		s.reader.Release()
-	}
-	if s.file != nil {
-		_ = s.file.Close()
-	}
 }

@@ -109,6 +109,13 @@ func decimalsToFloats(w *workspace, values arrow.Array) arrow.Array {
 	return result.as(feature.Float64)
 }
 
+func centre(w *workspace, args []arrow.Array, rows int) (arrow.Array, error) {
+	result := newOutput[int64](w, rows).nullWhere(args...)
+	keys, err := plainKeys(w, args[0], true)
+	copy(result.values, keys)
+	return result.as(feature.Int64), err
+}
+
 func nanToNull(w *workspace, args []arrow.Array, _ int) (arrow.Array, error) {
 	if args[0].DataType().ID() == arrow.FLOAT32 {
 		return withoutNaN[float32](w, args[0]), nil

@@ -126,6 +126,8 @@ func function(op feature.Apply, result arrow.DataType) (rowwise, error) {
 		return choose, nil
 	case feature.FuncCast:
 		return castTo(result), nil
+	case feature.FuncCentre:
+		return centre, nil
 	case feature.FuncNaNToNull:
 		return nanToNull, nil
 	case feature.FuncUTCOffset, feature.FuncSinceChange:

@@ -84,6 +84,7 @@ var functions = map[feature.Func]string{
 	feature.FuncMultiply:    "($1 * $2)",
 	feature.FuncDivide:      "($1 / $2)",
 	feature.FuncSqrt:        "CASE WHEN $1 < 0 THEN 'NaN'::DOUBLE ELSE sqrt($1) END",
+	feature.FuncCentre:      "CAST(CAST($1 AS HUGEINT) - 9223372036854775808 AS BIGINT)",
 	feature.FuncQuotient:    "($1 // nullif($2, 0))",
 	feature.FuncFloorDivide: "($1 // $2 - CAST($1 % $2 < 0 AS BIGINT))",
 	feature.FuncModulo:      "($1 % $2 + $2 * CAST($1 % $2 < 0 AS BIGINT))",

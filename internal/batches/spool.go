@@ -1,0 +1,63 @@
+package batches
+
+import (
+	"cmp"
+	"io"
+	"os"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/ipc"
+	"github.com/apache/arrow-go/v18/arrow/memory"
+)
+
+// Spool keeps batches in a temporary file that has no name. They are all written, and then read back in order.
+type Spool struct {
+	Allocator memory.Allocator
+	file      *os.File
+	writer    *ipc.Writer
+	reader    *ipc.Reader
+}
+
+// Write adds a batch, which it borrows.
+func (s *Spool) Write(batch arrow.RecordBatch) (err error) {
+	if s.file == nil {
+		if s.file, err = os.CreateTemp("", "fletching-spool-"); err != nil {
+			return err
+		}
+		s.writer = ipc.NewWriter(s.file, ipc.WithSchema(batch.Schema()), ipc.WithAllocator(s.Allocator))
+		if err := os.Remove(s.file.Name()); err != nil {
+			return err
+		}
+	}
+	return s.writer.Write(batch)
+}
+
+// Read lends the next batch until the next call. After the last it returns io.EOF.
+func (s *Spool) Read() (batch arrow.RecordBatch, err error) {
+	if s.writer != nil {
+		err, s.writer = s.writer.Close(), nil
+		if _, seekErr := s.file.Seek(0, io.SeekStart); cmp.Or(err, seekErr) != nil {
+			return nil, cmp.Or(err, seekErr)
+		}
+		if s.reader, err = ipc.NewReader(s.file, ipc.WithAllocator(s.Allocator)); err != nil {
+			return nil, err
+		}
+	}
+	if s.reader == nil {
+		return nil, io.EOF
+	}
+	return s.reader.Read()
+}
+
+// Close frees the file.
+func (s *Spool) Close() {
+	if s.writer != nil {
+		_ = s.writer.Close()
+	}
+	if s.reader != nil {
+		s.reader.Release()
+	}
+	if s.file != nil {
+		_ = s.file.Close()
+	}
+}
