@@ -65,7 +65,9 @@ def peers_for(workload: Workload, dataset: Dataset, chosen: Sequence[str] | None
 
 def cases(workload: Workload, flags: argparse.Namespace) -> Iterator[Case]:
     """Without flags, the base shape runs at every size and the other shapes at the base size."""
-    sizes = flags.size or ([BASE] if flags.shape or workload in LIVE_WORKLOADS else [SMALL, BASE, LARGE])
+    # Only Polars runs at the large size, which is worth its minutes where there is a goal against it.
+    every_size = [SMALL, BASE, LARGE] if "hand-written" in workload.goals else [SMALL, BASE]
+    sizes = flags.size or ([BASE] if flags.shape or workload in LIVE_WORKLOADS else every_size)
     for rows in [SMALL] if workload == LIVE else sizes:
         for shape in flags.shape or (workload.shapes if rows == BASE and not flags.size else ["base"]):
             dataset = Dataset(flags.data.resolve(), rows, shape)
