@@ -41,9 +41,9 @@ func unescape(text string) string {
 	return strings.ToValidUTF8(text, "\uFFFD")
 }
 
-// addPartitions adds the keys in the paths as columns, unless the files store them too.
-func (c *contents) addPartitions(at Location) error {
-	c.hive = map[string]partition{}
+// addPartitions adds the keys in the paths as columns, for the files that do not store them too.
+func (c *contents) addPartitions(at Location, headers [][]string) error {
+	c.hive, c.partial = map[string]partition{}, map[string][]string{}
 	texts, stored := map[string][]string{}, len(c.columns)
 	for i, path := range at.Paths {
 		below, err := filepath.Rel(at.Root, filepath.Dir(path))
@@ -52,16 +52,23 @@ func (c *contents) addPartitions(at Location) error {
 		}
 		for folder := range strings.SplitSeq(below, string(filepath.Separator)) {
 			key, value, ok := HiveKey(folder)
-			if !ok || slices.Contains(c.columns[:stored], key) {
+			if !ok || slices.Contains(headers[i], key) {
 				continue
 			}
 			if texts[key] == nil {
-				texts[key], c.columns = slices.Repeat([]string{hiveNull}, len(at.Paths)), append(c.columns, key)
+				texts[key] = slices.Repeat([]string{hiveNull}, len(at.Paths))
+			}
+			if !slices.Contains(c.columns, key) {
+				c.columns = append(c.columns, key)
 			}
 			texts[key][i] = value
 		}
 	}
 	for key, values := range texts {
+		if slices.Contains(c.columns[:stored], key) {
+			c.partial[key] = values
+			continue
+		}
 		dataType := at.Spec.TypeOf(key)
 		if dataType == nil {
 			dataType = partitionType(values)
@@ -147,12 +154,30 @@ func (s selection) emitRows(mem memory.Allocator, columns []string, file int, ro
 	all, stored := make([]arrow.Array, len(columns)), rows.Columns()
 	defer batches.Release(all)
 	for i, name := range columns {
-		if key, inPath := s.hive[name]; !inPath {
-			all[i], stored = stored[0], stored[1:]
-			all[i].Retain()
-		} else if all[i], err = key.repeat(mem, file, rows.NumRows()); err != nil {
+		if key, inPath := s.hive[name]; inPath {
+			all[i], err = key.repeat(mem, file, rows.NumRows())
+		} else {
+			all[i], err = s.storedOrFolder(mem, name, file, stored[0])
+			stored = stored[1:]
+		}
+		if err != nil {
 			return err
 		}
 	}
 	return batches.Emit(batches.New(all, int(rows.NumRows())), emit)
+}
+
+// storedOrFolder returns a file's own values of a column, or its folder's if only other files store it.
+func (c *contents) storedOrFolder(mem memory.Allocator, name string, file int, own arrow.Array) (arrow.Array, error) {
+	texts := c.partial[name]
+	if texts == nil || texts[file] == hiveNull {
+		own.Retain()
+		return own, nil
+	}
+	value, err := parsePartition(texts[file:file+1], own.DataType())
+	if err != nil {
+		return nil, feature.Errorf(feature.BadData, "the folder %s=%s is no %s, as that column is in the files that store it; give it one type in the source's types",
+			Clip(name), Clip(texts[file]), Clip(feature.TypeName(own.DataType())))
+	}
+	return partition{own.DataType(), value}.repeat(mem, 0, int64(own.Len()))
 }

@@ -74,9 +74,17 @@ var (
 	timeUnits     = map[string]arrow.TimeUnit{"s": arrow.Second, "ms": arrow.Millisecond, "us": arrow.Microsecond, "ns": arrow.Nanosecond}
 )
 
-// TypeOf returns the type that is declared for a column, or nil.
+// TypeOf returns the type that is declared for a column, or nil. A timestamp without
+// a zone gets the source's, so that the values that have an offset stay the same moments.
 func (s Spec) TypeOf(column string) arrow.DataType {
-	name := s.Types[column]
+	declared := parseType(s.Types[column])
+	if stamp, ok := declared.(*arrow.TimestampType); ok && stamp.TimeZone == "" {
+		return &arrow.TimestampType{Unit: stamp.Unit, TimeZone: s.Timezone}
+	}
+	return declared
+}
+
+func parseType(name string) arrow.DataType {
 	if match := decimalType.FindStringSubmatch(name); match != nil {
 		precision, _ := strconv.Atoi(match[1])
 		scale, _ := strconv.Atoi(match[2])

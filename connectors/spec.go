@@ -88,7 +88,10 @@ func (s Spec) Source() (source feature.Source, err error) {
 
 // reading keeps only what decides how the files are read.
 func (s Spec) reading() Spec {
-	s.Keys, s.Time, s.Created, s.RowID, s.TTL, s.Timezone, s.Refresh = nil, "", "", nil, nil, "", ""
+	s.Keys, s.Time, s.Created, s.RowID, s.TTL, s.Refresh = nil, "", "", nil, nil, ""
+	if len(s.Types) == 0 {
+		s.Timezone = ""
+	}
 	return s
 }
 

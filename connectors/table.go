@@ -32,8 +32,10 @@ type Opener struct{ contents memo.Memo[*contents] }
 // contents is what the headers and paths of one version of a source say.
 type contents struct {
 	reader  Reader
-	hive    map[string]partition
 	columns []string
+	hive    map[string]partition
+	// partial has the keys that some files store. It holds the folder's text for each file that does not.
+	partial map[string][]string
 }
 
 type table struct {
@@ -100,7 +102,7 @@ func (t *table) load(ctx context.Context) (*contents, error) {
 		return nil, feature.Errorf(feature.BadData,
 			"the files of %s have different columns; pass each to --data, or declare the folder as a source to stack them", Short(t.Spec.Path))
 	}
-	if err := found.addPartitions(t.Location); err != nil {
+	if err := found.addPartitions(t.Location, headers); err != nil {
 		return nil, err
 	}
 	for _, name := range slices.Sorted(maps.Keys(t.Spec.Types)) {
@@ -193,7 +195,7 @@ func (t *table) narrow(ctx context.Context, chosen *selection, bounds []feature.
 	chosen.files = chosen.filesWithin(len(t.files), bounds)
 	reader, err := narrower.Narrow(ctx, chosen.files, slices.DeleteFunc(slices.Clone(bounds), func(b feature.Bound) bool {
 		_, inPath := chosen.hive[b.Column]
-		return inPath
+		return inPath || chosen.partial[b.Column] != nil
 	}))
 	if err == nil {
 		chosen.summary, err = reader.Describe(ctx, chosen.stored)
@@ -213,7 +215,7 @@ func (t *table) ScanWithin(mem memory.Allocator, columns []string, bounds []feat
 			return t.unlessChanged(err)
 		}
 		rows := Counted(t.Spec.Path, chosen.summary.Rows, reader.Scan(mem, chosen.stored, chosen.summary.Types))
-		if len(chosen.stored) < len(columns) {
+		if len(chosen.stored) < len(columns) || len(chosen.partial) > 0 {
 			rows = chosen.withPartitions(mem, columns, rows)
 		}
 		err = Explained(rows, func(err error) error { return t.unlessChanged(Blame(t.Spec.Path, err)) })(ctx, emit)

@@ -44,6 +44,16 @@ func TestTypesAreNormalisedAndWidened(t *testing.T) {
 		{parts: []stored{{paris, `[0]`}, {&arrow.TimestampType{Unit: arrow.Millisecond, TimeZone: "Europe/Paris"}, `[1]`}},
 			want: "timestamp[ms, tz=Europe/Paris]: 1970-01-01T01:00:00+01:00|1970-01-01T01:00:00.001+01:00"},
 		{parts: []stored{{paris, `[0]`}, {&arrow.TimestampType{}, `[0]`}}, want: "bad_data: …1.arrow…types"},
+		{parts: []stored{
+			{paris, `[0]`},
+			{&arrow.TimestampType{Unit: arrow.Millisecond}, `["2024-01-01 23:00:00", null, "2024-03-31 02:30:00", "2024-10-27 01:30:00", "2024-10-27 02:30:00", "2024-10-27 03:00:00"]`},
+			{arrow.FixedWidthTypes.Date32, `["2024-07-01"]`},
+			{feature.Text, `["2024-07-01 12:00:00", "2024-07-01T12:00:00Z"]`},
+		}, options: `"types": {"a": "timestamp[s, tz=Europe/Paris]"}`,
+			want: "timestamp[s, tz=Europe/Paris]: 1970-01-01T01:00:00+01:00|2024-01-01T23:00:00+01:00|∅|2024-03-31T03:30:00+02:00|2024-10-27T01:30:00+02:00|" +
+				"2024-10-27T02:30:00+02:00|2024-10-27T03:00:00+01:00|2024-07-01T00:00:00+02:00|2024-07-01T12:00:00+02:00|2024-07-01T14:00:00+02:00"},
+		{parts: []stored{{paris, `[0]`}, {&arrow.TimestampType{}, `[0]`}}, options: `"types": {"a": "timestamp[s]"}, "timezone": "Asia/Tokyo"`,
+			want: "timestamp[s, tz=Asia/Tokyo]: 1970-01-01T09:00:00+09:00|1970-01-01T00:00:00+09:00"},
 		{parts: []stored{{arrow.StructOf(field("x")), `[{"x": 1}, null]`}, {arrow.StructOf(field("y")), `[{"y": 2}]`}},
 			want: `struct<x: int8 nullable, y: int8 nullable>: {"x":1,"y":null}|∅|{"x":null,"y":2}`},
 		{parts: []stored{{numbers.Int64, `[1]`}, {feature.Text, `["x"]`}}, want: "bad_data: …is text in…types"},
@@ -59,6 +69,34 @@ func TestTypesAreNormalisedAndWidened(t *testing.T) {
 			expect(t, c.want, strings.TrimPrefix(show(t, table, err), "a "))
 		})
 	}
+}
+
+func TestHiveKeyStoredInSomeParts(t *testing.T) {
+	folder := t.TempDir()
+	writeParquet(t, filepath.Join(folder, "a=1", "p.parquet"), column(t, arrow.PrimitiveTypes.Int32, `[1, null]`))
+	other := column(t, feature.Text, `["x"]`)
+	other = array.NewRecordBatch(arrow.NewSchema([]arrow.Field{{Name: "b", Type: feature.Text}}, nil), other.Columns(), 1)
+	writeParquet(t, filepath.Join(folder, "a=2", "p.parquet"), other)
+	table, err := declare(t, folder, "")
+	expect(t, "a int32: 1|∅|2; b utf8: ∅|∅|x", show(t, table, err))
+
+	var last string
+	within := table.(feature.Pruner).ScanWithin(memory.DefaultAllocator, []string{"a"}, []feature.Bound{{Column: "a", Min: int64(2), Max: int64(2)}})
+	require.NoError(t, within(t.Context(), func(batch arrow.RecordBatch) error {
+		last = batch.Column(0).String()
+		return nil
+	}))
+	require.Equal(t, "[2]", last)
+
+	writeParquet(t, filepath.Join(folder, "a=two", "p.parquet"), other)
+	table, err = declare(t, folder, "")
+	expect(t, "bad_data: …a=two…types", show(t, table, err))
+
+	folder = t.TempDir()
+	write(t, filepath.Join(folder, "a=1", "p.csv"), "b,c\nx,5\n")
+	write(t, filepath.Join(folder, "a=2", "p.csv"), "a,b,c\n2,y,6\n")
+	table, err = declare(t, folder, "")
+	expect(t, "a int64: 1|2; b utf8: x|y", show(t, table, err, "a", "b"))
 }
 
 func TestTextMustBeUTF8(t *testing.T) {

@@ -109,9 +109,15 @@ func (h head) layout(spec connectors.Spec) text.Layout {
 		return joined
 	}
 	ifFirstEmpty := "CASE WHEN " + cell("c0") + " = '' THEN " + cell(names...) + " %s '' ELSE false END"
+	// DuckDB drops the extra fields of a line if they are null, and no unquoted field is a line feed.
+	null := "\n"
+	if width == 1 && spec.EmptyRows == "keep" {
+		// Only this makes a blank line a row.
+		null = ""
+	}
 	from := fmt.Sprintf(`read_csv(%s, auto_detect = false, strict_mode = true, hive_partitioning = false, compression = 'none',
-			delim = %s, quote = '"', escape = '"', allow_quoted_nulls = false, skip = %d, header = %t, max_line_size = %d, buffer_size = %d, columns = {%s: 'VARCHAR'})`,
-		text.Paths, duck.Quote(string(h.delimiter)), h.skip, spec.Header == nil || *spec.Header, maxLine, 3*maxLine, strings.Join(names, ": 'VARCHAR', "))
+			delim = %s, quote = '"', escape = '"', nullstr = %s, allow_quoted_nulls = false, skip = %d, header = %t, max_line_size = %d, buffer_size = %d, columns = {%s: 'VARCHAR'})`,
+		text.Paths, duck.Quote(string(h.delimiter)), duck.Quote(null), h.skip, spec.Header == nil || *spec.Header, maxLine, 3*maxLine, strings.Join(names, ": 'VARCHAR', "))
 	layout := text.Layout{
 		Header: connectors.Distinct(h.names),
 		Cells: func(positions []int) (_ string, chosen []text.Cell) {

@@ -46,6 +46,10 @@ func layoutOf(ctx context.Context, s text.Session, file int, path, from string) 
 
 var pointerEscapes = strings.NewReplacer("~", "~0", "/", "~1")
 
+// numbersQuoted is the record with its numbers as strings, since DuckDB would respell 1.10 and -0. A character
+// that JSON forbids marks both ends of each number; after a string the two marks meet, and are dropped.
+const numbersQuoted = `replace(replace(regexp_replace(json, '("(?:[^"\\]|\\.)*")|(-?\d[\d.eE+-]*)', '` + "\\1\x01\\2\x01', 'g'), '\x01\x01', ''), '\x01', '\"')"
+
 // cells extracts all the keys with one call, so that a record is parsed once. JSON's own
 // types limit the rules: a string can be a date, but never a number.
 func cells(from string, keys []string, positions []int) (string, []text.Cell) {
@@ -54,6 +58,8 @@ func cells(from string, keys []string, positions []int) (string, []text.Cell) {
 		pointers[i] = "/" + pointerEscapes.Replace(keys[position])
 		all[i] = text.Cell{
 			Text: fmt.Sprintf("texts[%d]", i+1),
+			Verbatim: fmt.Sprintf("CASE WHEN kinds[%d] = 'DOUBLE' OR texts[%[1]d] = '0' THEN json_extract_string(%s, %s) ELSE texts[%[1]d] END",
+				i+1, numbersQuoted, duck.Quote(pointers[i])),
 			Allowed: fmt.Sprintf("CASE kinds[%d] WHEN 'VARCHAR' THEN %d WHEN 'BOOLEAN' THEN %d WHEN 'ARRAY' THEN %d WHEN 'OBJECT' THEN %[4]d ELSE %d END",
 				i+1, text.Times, text.Booleans, text.Nested, text.Numbers),
 		}
@@ -61,5 +67,5 @@ func cells(from string, keys []string, positions []int) (string, []text.Cell) {
 	if len(positions) == 0 {
 		return from, nil
 	}
-	return fmt.Sprintf("(SELECT file_index, json_extract_string(json, %s) AS texts, json_type(json, %[1]s) AS kinds FROM %s)", duck.QuoteList(pointers), from), all
+	return fmt.Sprintf("(SELECT file_index, json, json_extract_string(json, %s) AS texts, json_type(json, %[1]s) AS kinds FROM %s)", duck.QuoteList(pointers), from), all
 }

@@ -3,6 +3,7 @@ package json
 import (
 	"context"
 	"errors"
+	"regexp"
 	"strings"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -18,11 +19,14 @@ const maxStructure = 64 << 10
 // signed asks for int64 wherever DuckDB saw integers.
 var signed = strings.NewReplacer(`:"UBIGINT"`, `:"BIGINT"`, `["UBIGINT"`, `["BIGINT"`, `:"HUGEINT"`, `:"BIGINT"`, `["HUGEINT"`, `["BIGINT"`)
 
+// mixed finds a place in a structure whose values are of several kinds.
+var mixed = regexp.MustCompile(`(^|[:\[])"JSON"`)
+
 // nested gives lists and objects the structure that all of them share. It gives no type
 // where there is none, or where that would change a long integer.
 func nested(ctx context.Context, s text.Session, values string) (arrow.DataType, func(string) string, error) {
 	found, err := s.Texts(ctx, "SELECT json_group_structure(v::JSON)::VARCHAR FROM "+values)
-	if err != nil || len(found[0][0]) > maxStructure || found[0][0] == `"JSON"` {
+	if err != nil || len(found[0][0]) > maxStructure || mixed.MatchString(found[0][0]) {
 		return nil, nil, unlessUnfit(err)
 	}
 	convert := func(v string) string {

@@ -54,6 +54,9 @@ func Conform(mem memory.Allocator, values arrow.Array, to arrow.DataType) (arrow
 	if normal := Normal(values.DataType()); !arrow.TypeEqual(normal, values.DataType()) {
 		return then(cast(mem, values, normal))
 	}
+	if stamp, ok := to.(*arrow.TimestampType); ok && stamp.TimeZone != "" {
+		return inZone(mem, values, stamp)
+	}
 	return cast(mem, values, to)
 }
 

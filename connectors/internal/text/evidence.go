@@ -84,7 +84,7 @@ const (
 	// typedForm is found in all the rare spellings of all the types.
 	typedForm = `^(\PL*\d|[\s\x{a0}]|[+-]?(?i:inf|nan)|[A-Za-z]{3,9} \d)|[\s\x{a0}]$`
 
-	offsetForm  = `[+-]\d\d(:?\d\d)?`
+	offsetForm  = `[+-]([01]\d|2[0-3])(:?[0-5]\d)?`
 	zoneForm    = `(Z| UTC| ?` + offsetForm + `)`
 	secondsForm = `(:\d\d(\.\d{1,9})?)?`
 	isoForm     = `\d{4}-\d\d-\d\d`

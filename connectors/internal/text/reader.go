@@ -17,6 +17,7 @@ import (
 	"fletching/connectors/internal/lines"
 	"fletching/connectors/internal/memo"
 	"fletching/feature"
+	"fletching/internal/batches"
 	"fletching/internal/duck"
 )
 
@@ -39,7 +40,11 @@ type Layout struct {
 const Paths = "\x00"
 
 // Cell is SQL for a column's text, and for the [Evidence] that may be drawn from it.
-type Cell struct{ Text, Allowed string }
+type Cell struct {
+	Text, Allowed string
+	// Verbatim is slower SQL for the text as it was written, if Text may respell a number.
+	Verbatim string
+}
 
 // Reader is a connectors.Reader for files whose layouts are known.
 type Reader struct {
@@ -89,11 +94,12 @@ func (r *Reader) Headers() [][]string {
 
 // cells is a query for the rows of all files in order: their file's number, and for the
 // i-th column vI and allowedI. Neighbours with one layout are read by one call.
-func (r *Reader) cells(s Session, columns []string) string {
+// The verbatim columns keep the spelling of their numbers.
+func (r *Reader) cells(s Session, columns []string, verbatim ...string) string {
 	var queries []string
 	selects, froms := make([]string, len(r.Layouts)), make([]string, len(r.Layouts))
 	for i, layout := range r.Layouts {
-		selects[i], froms[i] = layout.selection(columns)
+		selects[i], froms[i] = layout.selection(columns, verbatim)
 	}
 	for start, end := 0, 0; start < len(selects); start = end {
 		for end < len(selects) && selects[end] == selects[start] && froms[end] == froms[start] {
@@ -105,7 +111,7 @@ func (r *Reader) cells(s Session, columns []string) string {
 	return "(" + strings.Join(queries, " UNION ALL ") + ")"
 }
 
-func (l Layout) selection(columns []string) (list, from string) {
+func (l Layout) selection(columns, verbatim []string) (list, from string) {
 	list = "false AS empty, false AS doubtful"
 	if l.Empty != "" && !l.DropEmpty && !l.KeepEmpty {
 		list = l.Empty + " AS empty, " + l.Doubtful + " AS doubtful"
@@ -121,9 +127,12 @@ func (l Layout) selection(columns []string) (list, from string) {
 		from += " WHERE NOT (" + l.Empty + ")"
 	}
 	for i, name := range columns {
-		cell := Cell{"NULL::VARCHAR", "0"}
+		cell := Cell{Text: "NULL::VARCHAR", Allowed: "0"}
 		if slices.Contains(l.Header, name) {
 			cell, cells = cells[0], cells[1:]
+		}
+		if cell.Verbatim != "" && slices.Contains(verbatim, name) {
+			cell.Text = cell.Verbatim
 		}
 		list += fmt.Sprintf(", %s AS v%d, %s AS allowed%d", cell.Text, i, cell.Allowed, i)
 	}
@@ -198,7 +207,11 @@ func (r *Reader) Scan(mem memory.Allocator, names []string, types []arrow.DataTy
 			return r.scanDirectly(mem, names, types)(ctx, emit)
 		}
 		values, places := make([]string, len(names)), make([]int, len(names))
+		var verbatim []string
 		for i, c := range columns {
+			if arrow.IsBaseBinary(c.dataType.ID()) {
+				verbatim = append(verbatim, names[i])
+			}
 			values[i], places[i] = c.value("v"+strconv.Itoa(i)), i
 			if c.dataType.ID() == arrow.NULL {
 				places[i] = -1
@@ -206,8 +219,28 @@ func (r *Reader) Scan(mem memory.Allocator, names []string, types []arrow.DataTy
 		}
 		// DuckDB streams rows in order on only one core.
 		return r.Use(ctx, 1, func(s Session) error {
-			rows := s.Query(mem, "SELECT "+strings.Join(values, ", ")+" FROM "+r.cells(s, names))
-			return connectors.Conformed(mem, r.Spec.Path, names, types, places, rows)(ctx, emit)
+			rows := s.Query(mem, "SELECT "+strings.Join(values, ", ")+" FROM "+r.cells(s, names, verbatim...))
+			return connectors.Conformed(mem, r.Spec.Path, names, types, places, inUTC(rows, types))(ctx, emit)
+		})
+	}
+}
+
+// inUTC marks the timestamps of the zoned columns, which queries give in UTC without saying so.
+func inUTC(rows feature.Stream, types []arrow.DataType) feature.Stream {
+	return func(ctx context.Context, emit func(arrow.RecordBatch) error) error {
+		return rows(ctx, func(batch arrow.RecordBatch) error {
+			columns := make([]arrow.Array, len(types))
+			defer batches.Release(columns)
+			for i, values := range batch.Columns() {
+				from, isStamp := values.DataType().(*arrow.TimestampType)
+				if to, ok := types[i].(*arrow.TimestampType); ok && isStamp {
+					columns[i] = batches.Retype(values, &arrow.TimestampType{Unit: from.Unit, TimeZone: to.TimeZone})
+				} else {
+					values.Retain()
+					columns[i] = values
+				}
+			}
+			return batches.Emit(batches.New(columns, int(batch.NumRows())), emit)
 		})
 	}
 }

@@ -2,7 +2,9 @@ package text
 
 import (
 	"regexp"
+	"strconv"
 	"strings"
+	"time"
 
 	"github.com/apache/arrow-go/v18/arrow"
 
@@ -153,11 +155,30 @@ func fromZone(wall string, to *arrow.TimestampType) string {
 	if to.TimeZone == "" || to.TimeZone == "UTC" {
 		return wall
 	}
-	offset := "epoch_us(timezone(" + duck.Quote(to.TimeZone) + ", " + wall + "::TIMESTAMP)) - epoch_us(" + wall + "::TIMESTAMP)"
+	inZone := func(t string) string { return "timezone(" + duck.Quote(to.TimeZone) + ", " + t + ")" }
+	// Of a time that occurs twice DuckDB takes the second. The first has the offset of the day before.
+	micros := wall + "::TIMESTAMP"
+	first := "(" + inZone(micros+" - to_hours(24)") + " + to_hours(24))"
+	offset := "epoch_us(CASE WHEN " + inZone(first) + " = " + micros + " THEN " + first + " ELSE " + inZone(micros) + " END) - epoch_us(" + micros + ")"
+	if seconds, fixed := fixedOffset(to); fixed {
+		offset = strconv.Itoa(-seconds) + "::BIGINT * 1000000"
+	}
 	if to.Unit == arrow.Nanosecond {
 		return "make_timestamp_ns(epoch_ns(" + wall + ") + 1000 * (" + offset + "))"
 	}
 	return "make_timestamp(epoch_us(" + wall + ") + " + offset + ")"
+}
+
+// fixedOffset knows zones such as +02:00, which DuckDB does not.
+func fixedOffset(stamp *arrow.TimestampType) (seconds int, fixed bool) {
+	zone, err := stamp.GetZone()
+	if err != nil {
+		return 0, false
+	}
+	moment := time.Unix(0, 0).In(zone)
+	_, seconds = moment.Zone()
+	start, end := moment.ZoneBounds()
+	return seconds, start.IsZero() && end.IsZero()
 }
 
 var (
