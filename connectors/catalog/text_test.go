@@ -186,6 +186,7 @@ func TestTextFiles(t *testing.T) {
 		{"declared text.json", `[{"a": 1.10}]`, `"types": {"a": "string"}`, "a utf8: 1.10"},
 		{"mixed inside.json", `[{"a": [1, "x"], "b": {"k": 1}, "c": {"JSON": 1}}, {"a": [2], "b": {"k": "x"}}]`, "",
 			`a utf8: [1,"x"]|[2]; b utf8: {"k":1}|{"k":"x"}; c struct<JSON: int64 nullable>: {"JSON":1}|∅`},
+		{"decimals.json", `[{"a": 12345678901234567.89}, {"a": 1e-02}]`, `"types": {"a": "decimal(20,2)"}`, "a decimal(20, 2): 12345678901234567.89|0.01"},
 		{"quoted.json", `[{"a": "1.5", "": 2}]`, `"types": {"a": "double"}`, "a float64: 1.5; column_2 int64: 2"},
 		{"none.json", `[]`, `"types": {"a": "double"}`, "a float64: "},
 		{"twice.json", `[{"a": 1, "b": 1, "a": 2}]`, "", `bad_data: …"a" twice`},
@@ -200,6 +201,14 @@ func TestTextFiles(t *testing.T) {
 			table, err := declare(t, write(t, filepath.Join(t.TempDir(), c.name), c.text), c.options)
 			expect(t, c.want, show(t, table, err))
 		})
+	}
+}
+
+func TestExtraFieldFailsEveryColumn(t *testing.T) {
+	path := write(t, filepath.Join(t.TempDir(), "t.csv"), "a,b\n1,x\n2,y,\n")
+	for _, columns := range [][]string{{}, {"a"}, {"b"}} {
+		table, err := declare(t, path, "")
+		expect(t, "bad_data: line 3 of …ragged", show(t, table, err, columns...))
 	}
 }
 

@@ -99,7 +99,7 @@ func (r *Reader) cells(s Session, columns []string, verbatim ...string) string {
 	var queries []string
 	selects, froms := make([]string, len(r.Layouts)), make([]string, len(r.Layouts))
 	for i, layout := range r.Layouts {
-		selects[i], froms[i] = layout.selection(columns, verbatim)
+		selects[i], froms[i] = layout.selection(r.Spec, columns, verbatim)
 	}
 	for start, end := 0, 0; start < len(selects); start = end {
 		for end < len(selects) && selects[end] == selects[start] && froms[end] == froms[start] {
@@ -111,7 +111,7 @@ func (r *Reader) cells(s Session, columns []string, verbatim ...string) string {
 	return "(" + strings.Join(queries, " UNION ALL ") + ")"
 }
 
-func (l Layout) selection(columns, verbatim []string) (list, from string) {
+func (l Layout) selection(spec connectors.Spec, columns, verbatim []string) (list, from string) {
 	list = "false AS empty, false AS doubtful"
 	if l.Empty != "" && !l.DropEmpty && !l.KeepEmpty {
 		list = l.Empty + " AS empty, " + l.Doubtful + " AS doubtful"
@@ -131,7 +131,12 @@ func (l Layout) selection(columns, verbatim []string) (list, from string) {
 		if slices.Contains(l.Header, name) {
 			cell, cells = cells[0], cells[1:]
 		}
-		if cell.Verbatim != "" && slices.Contains(verbatim, name) {
+		switch _, isDecimal := spec.TypeOf(name).(arrow.DecimalType); {
+		case cell.Verbatim == "":
+		case isDecimal:
+			// Text has been through a double, which loses digits but spells out an exponent.
+			cell.Text = "CASE WHEN " + cell.Verbatim + " ILIKE '%e%' THEN " + cell.Text + " ELSE " + cell.Verbatim + " END"
+		case slices.Contains(verbatim, name):
 			cell.Text = cell.Verbatim
 		}
 		list += fmt.Sprintf(", %s AS v%d, %s AS allowed%d", cell.Text, i, cell.Allowed, i)
