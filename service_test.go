@@ -330,5 +330,5 @@ func TestStalledReaderGivesWayAndStillGetsEverything(t *testing.T) {
 	}))
 	require.EqualValues(t, 300000, next)
 	steps := prepared.Explain().Steps
-	require.Greater(t, 2*steps[len(steps)-1].Memory, int64(48<<20))
+	require.Greater(t, 2*steps[len(steps)-1].Memory, int64(42<<20))
 }

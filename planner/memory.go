@@ -12,7 +12,7 @@ import (
 // What the arrow engine needs beside the columns themselves, in bytes for each row.
 const (
 	layoutBytes    = 40
-	statisticBytes = 16
+	statisticBytes = 8
 	// unknownBytes is the guess for text or nested values of unknown size.
 	unknownBytes = 32
 )
