@@ -118,7 +118,7 @@ func TestALargeRunDoesNotWaitForUploadsToExpire(t *testing.T) {
 	service := start(t, fletching.Options{Config: config.Config{Memory: 64 << 20}})
 	upload(t, service, zeroes(1e6))
 	upload(t, service, zeroes(67e4))
-	request := parse(t, `{"features": ["x__cummax", "x__cummin", "x__cumsum"], "options": {"order_by": "x"},
+	request := parse(t, `{"features": ["x__cummax", "x__cummin", "x__cumsum", "x__max_rolling_3"], "options": {"order_by": "x"},
 		"engines": ["arrow"], "data": {"t": "`+upload(t, service, zeroes(33e4))+`"}}`)
 	prepared, err := service.Prepare(t.Context(), request)
 	require.NoError(t, err)
