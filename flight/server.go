@@ -24,6 +24,8 @@ import (
 
 const (
 	defaultGrace = 10 * time.Second
+	// A call has this long to stop before its deadline, or a fifth of its time if that is less.
+	deadlineMargin = 250 * time.Millisecond
 	// Stopping waits for connections that have not finished their handshake.
 	handshakeTimeout = 10 * time.Second
 	// A client that is silent for pingAfter, and then for pingTimeout, has vanished.
@@ -102,7 +104,19 @@ func (o Options) admit(ctx context.Context, call *tap.Info) (context.Context, er
 	if err != nil {
 		logCall(o.Logger, call.FullMethodName, 0, status.Code(err), err)
 	}
-	return ctx, err
+	return endingEarly(ctx), err
+}
+
+// endingEarly lets a call report its deadline itself. At the deadline gRPC resets the stream, which
+// a client whose timer is a little late reads as a cancellation, and pyarrow raises as KeyboardInterrupt.
+func endingEarly(ctx context.Context) context.Context {
+	deadline, ok := ctx.Deadline()
+	if !ok {
+		return ctx
+	}
+	early, cancel := context.WithDeadline(ctx, deadline.Add(-min(deadlineMargin, time.Until(deadline)/5)))
+	context.AfterFunc(early, cancel)
+	return early
 }
 
 // guard surrounds every call: it survives a panic, logs, and gives the error its status.

@@ -105,7 +105,7 @@ def test_cancelling_stops_the_work(server):
 
 def test_a_deadline_stops_the_work(server):
     with pytest.raises(flight.FlightTimedOutError):
-        server.flight.do_get(flight.Ticket(json.dumps(SLOW_TOTAL)), flight.FlightCallOptions(timeout=0.5)).read_all()
+        server.flight.do_get(flight.Ticket(json.dumps(SLOW_TOTAL)), flight.FlightCallOptions(timeout=1.5)).read_all()
     wait_until_idle(server)
 
 
