@@ -37,6 +37,9 @@ func (b *Budget) Total() int64 { return b.total }
 // StepLimit is the most that one step should plan to hold.
 func (b *Budget) StepLimit() int64 { return b.total / 4 * 3 }
 
+// largeLimit is what large runs may fill. They leave an eighth alone, so that stalled ones cannot shut out the small.
+func (b *Budget) largeLimit() int64 { return b.total - b.total/8 }
+
 // Reserve waits until the bytes are free. A run larger than the budget gets all that one run can.
 func (b *Budget) Reserve(ctx context.Context, bytes int64) (release func(), err error) {
 	for {
@@ -83,7 +86,7 @@ func (b *Budget) makeRoom() int64 {
 	b.shelf.Clear()
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	return max(b.total-b.total/8-b.lasting, 0)
+	return max(b.largeLimit()-b.lasting, 0)
 }
 
 // Occupy reserves bytes for something that outlasts a run.
@@ -115,10 +118,9 @@ func (b *Budget) reserveSoon(ctx context.Context, bytes int64, what string) (rel
 
 // try reserves the bytes if they are free, and otherwise returns a signal of when to try again.
 func (b *Budget) try(bytes int64) (release func(), freed <-chan struct{}) {
-	// Large runs leave an eighth alone, so that stalled ones cannot shut out the small.
 	limit := b.total
 	if bytes > b.total/16 {
-		limit -= b.total / 8
+		limit = b.largeLimit()
 	}
 	bytes = min(bytes, limit)
 	b.mu.Lock()
