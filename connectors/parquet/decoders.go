@@ -24,7 +24,7 @@ func (h *held) replace(with *memory.Buffer) {
 }
 
 func (h *held) copyOf(mem memory.Allocator, data []byte, spare int) []byte {
-	h.replace(allocate(mem, len(data)+spare))
+	h.replace(vector.NewBuffer(mem, len(data)+spare))
 	copy(h.Bytes(), data)
 	return h.Bytes()
 }
@@ -108,8 +108,8 @@ func (d *textDecoder) setDictionary(page []byte, count int) {
 }
 
 func (d *textDecoder) start(rows int) {
-	d.batch.replace(allocate(d.mem, (rows+1)*arrow.Int32SizeBytes))
-	d.text.replace(allocate(d.mem, d.used+d.used/8+short))
+	d.batch.replace(vector.NewBuffer(d.mem, (rows+1)*arrow.Int32SizeBytes))
+	d.text.replace(vector.NewBuffer(d.mem, d.used+d.used/8+short))
 	d.offsets, d.used = arrow.GetData[int32](d.batch.Bytes())[:1], 0
 }
 

@@ -15,6 +15,7 @@ import (
 	"github.com/apache/arrow-go/v18/parquet/pqarrow"
 
 	"fletching/connectors/internal/arrays"
+	"fletching/internal/vector"
 )
 
 // flatColumn reads numbers and text in the usual encodings from the library's pages
@@ -143,7 +144,7 @@ func (c *flatColumn) turnPage() error {
 var errEncoding = errors.New("a page has an encoding that the footer does not list")
 
 func (c *flatColumn) next(rows int) (arrow.Array, error) {
-	validity := allocate(c.mem, rows/8+9)
+	validity := vector.NewBuffer(c.mem, rows/8+9)
 	defer validity.Release()
 	c.values.start(rows)
 	nulls := 0
@@ -181,10 +182,4 @@ func (c *flatColumn) decode(count int) {
 		c.indices.integers(indices)
 		c.values.appendIndexed(indices)
 	}
-}
-
-func allocate(mem memory.Allocator, size int) *memory.Buffer {
-	buffer := memory.NewResizableBuffer(mem)
-	buffer.Resize(size)
-	return buffer
 }

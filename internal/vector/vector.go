@@ -32,9 +32,15 @@ func Reinterpret[To, From any](values []From) []To {
 // Allocate returns n zeroed values, and the buffer to release when done with them.
 func Allocate[T any](mem memory.Allocator, n int) ([]T, *memory.Buffer) {
 	var zero T
-	buffer := memory.NewResizableBuffer(mem)
-	buffer.Resize(n * int(unsafe.Sizeof(zero)))
+	buffer := NewBuffer(mem, n*int(unsafe.Sizeof(zero)))
 	return Reinterpret[T](buffer.Bytes()), buffer
+}
+
+// NewBuffer returns a buffer of so many bytes, which the caller releases.
+func NewBuffer(mem memory.Allocator, size int) *memory.Buffer {
+	buffer := memory.NewResizableBuffer(mem)
+	buffer.Resize(size)
+	return buffer
 }
 
 // AllocateDirty is Allocate for a caller that writes every value, which spares zeroing a reused buffer.

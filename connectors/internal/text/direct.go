@@ -17,6 +17,7 @@ import (
 	"fletching/feature"
 	"fletching/internal/batches"
 	"fletching/internal/parallel"
+	"fletching/internal/vector"
 )
 
 // Regular files with the usual spellings are read directly, without DuckDB, which takes
@@ -187,12 +188,6 @@ func convert(mem memory.Allocator, to arrow.DataType, text []byte, cells []lines
 	return texts(mem, text, cells)
 }
 
-func newBuffer(mem memory.Allocator, size int) *memory.Buffer {
-	buffer := memory.NewResizableBuffer(mem)
-	buffer.Resize(size)
-	return buffer
-}
-
 // assemble releases the buffers.
 func assemble(to arrow.DataType, rows, nulls int, buffers ...*memory.Buffer) arrow.Array {
 	data := array.NewData(to, rows, buffers, nil, nulls, 0)
@@ -206,7 +201,7 @@ func assemble(to arrow.DataType, rows, nulls int, buffers ...*memory.Buffer) arr
 }
 
 func fixed[T int32 | int64 | float64](mem memory.Allocator, to arrow.DataType, text []byte, cells []lines.Span, read func([]byte) (T, bool)) arrow.Array {
-	validity, buffer := newBuffer(mem, (len(cells)+7)/8), newBuffer(mem, len(cells)*to.(arrow.FixedWidthDataType).Bytes())
+	validity, buffer := vector.NewBuffer(mem, (len(cells)+7)/8), vector.NewBuffer(mem, len(cells)*to.(arrow.FixedWidthDataType).Bytes())
 	memory.Set(validity.Bytes(), 0xff)
 	values, nulls := arrow.GetData[T](buffer.Bytes()), 0
 	for i, cell := range cells {
@@ -237,13 +232,13 @@ func truths(mem memory.Allocator, text []byte, cells []lines.Span) arrow.Array {
 }
 
 func texts(mem memory.Allocator, text []byte, cells []lines.Span) arrow.Array {
-	offsets := newBuffer(mem, arrow.Int32SizeBytes*(len(cells)+1))
+	offsets := vector.NewBuffer(mem, arrow.Int32SizeBytes*(len(cells)+1))
 	starts := arrow.GetData[int32](offsets.Bytes())
 	starts[0] = 0
 	for i, cell := range cells {
 		starts[i+1] = starts[i] + int32(cell.End-cell.Start)
 	}
-	contents := newBuffer(mem, int(starts[len(cells)]))
+	contents := vector.NewBuffer(mem, int(starts[len(cells)]))
 	to := contents.Bytes()
 	for i, cell := range cells {
 		copy(to[starts[i]:], text[cell.Start:cell.End])
