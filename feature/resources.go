@@ -16,20 +16,24 @@ import (
 // A shorter text would be given away by the words that it is cut out of.
 const shortestSecret = 6
 
-// Censor returns an error of the same code whose message has none of the secrets, as they are or as a URL
-// has them, and has then passed through redact.
+// Scrub takes secrets out of a text, as they are or as a URL has them.
+func Scrub(text string, secrets []string) string {
+	// One may hold another.
+	for _, secret := range slices.SortedFunc(slices.Values(secrets), func(a, b string) int { return cmp.Compare(len(b), len(a)) }) {
+		if len(secret) >= shortestSecret {
+			text = strings.NewReplacer(url.QueryEscape(secret), "***", secret, "***").Replace(text)
+		}
+	}
+	return text
+}
+
+// Censor returns an error of the same code whose message has passed through [Scrub], and then through redact.
 func Censor(err error, secrets []string, redact func(string) string) error {
 	if err == nil {
 		return nil
 	}
-	message := err.Error()
-	// One may hold another.
-	for _, secret := range slices.SortedFunc(slices.Values(secrets), func(a, b string) int { return cmp.Compare(len(b), len(a)) }) {
-		if len(secret) >= shortestSecret {
-			message = strings.NewReplacer(url.QueryEscape(secret), "***", secret, "***").Replace(message)
-		}
-	}
-	if message = redact(message); message == err.Error() {
+	message := redact(Scrub(err.Error(), secrets))
+	if message == err.Error() {
 		return err
 	}
 	for _, ended := range []error{context.Canceled, context.DeadlineExceeded} {

@@ -61,18 +61,11 @@ func parseAddress(text string) (a address, err error) {
 
 func (a address) String() string { return net.JoinHostPort(a.host, a.port) }
 
-// shortestSecret spares the text of errors from headers such as x-retries=1.
-const shortestSecret = 8
-
-// secrets are the token, and those values of headers that could be credentials.
-func (a address) secrets() (secrets []string) {
+// secrets are the token, and the values of the headers, which could be credentials.
+func (a address) secrets() []string {
+	secrets := []string{a.token}
 	for i := 1; i < len(a.headers); i += 2 {
-		if len(a.headers[i]) >= shortestSecret {
-			secrets = append(secrets, a.headers[i])
-		}
-	}
-	if a.token != "" {
-		secrets = append(secrets, a.token)
+		secrets = append(secrets, a.headers[i])
 	}
 	return secrets
 }

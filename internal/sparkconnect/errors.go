@@ -54,10 +54,7 @@ func (c *Client) explain(ctx context.Context, err error) error {
 		return ctx.Err()
 	}
 	reply := status.Convert(err)
-	cause := reply.Message()
-	for _, secret := range c.address.secrets() {
-		cause = strings.ReplaceAll(cause, secret, "***")
-	}
+	cause := feature.Scrub(reply.Message(), c.address.secrets())
 	cause = strings.Join(strings.Fields(afterCause.ReplaceAllString(cause, "")), " ")
 	switch reply.Code() {
 	case codes.Unavailable, codes.DeadlineExceeded:
