@@ -157,7 +157,8 @@ func (j *job) consult(ctx context.Context, turn int) (a *attempt, err error) {
 			for _, c := range step.Saves {
 				_, reads := c.Op.(feature.Read)
 				// Endpoints share their source's keys, and must not wait for one another because of them.
-				wants = append(wants, store.Want{About: j.storable[c.ID].About, Type: c.Type, Costly: j.storable[c.ID].Costly && !reads})
+				column := j.storable[c.ID]
+				wants = append(wants, store.Want{About: column.About, Type: c.Type, Bytes: column.Bytes, Costly: column.Costly && !reads})
 			}
 		}
 		a.deferred = slices.DeleteFunc(deferred, func(c *feature.Column) bool { return a.loads[c.ID] != nil })

@@ -199,11 +199,8 @@ func (c *common) close() {
 	c.duck.Close()
 }
 
-// Warm starts spare DuckDB instances and looks at remote sources in the background, so that the first request need not.
-func (s *Service) Warm() {
-	s.duck.Warm()
-	s.definer.current.Load().catalog.Warm()
-}
+// Warm looks at remote sources in the background, so that the first request need not.
+func (s *Service) Warm() { s.definer.current.Load().catalog.Warm() }
 
 // Memory returns the budget that all requests share, in bytes.
 func (s *Service) Memory() int64 { return s.budget.Total() }

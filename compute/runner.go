@@ -107,6 +107,10 @@ func (r *run) open(step *planner.Step) feature.Stream {
 	}
 	env := r.env
 	env.Memory, env.Budget, env.step = step.Memory, r.Budget, step
+	if step.Operator == planner.Project && step.Rows.Table != nil && !step.Rows.Estimated && !step.Rows.Volatile && step.Rows.Count <= feature.BatchRows {
+		// Waking other threads takes longer than one batch.
+		env.Workers = 1
+	}
 	if env.session != nil && !varies(step) {
 		return env.session.replay(step)
 	}

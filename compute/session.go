@@ -1,6 +1,7 @@
 package compute
 
 import (
+	"cmp"
 	"context"
 	"runtime"
 	"slices"
@@ -132,12 +133,7 @@ func (s *Session) replay(step *planner.Step) feature.Stream {
 		if err != nil {
 			return err
 		}
-		for _, batch := range found.(*recording).batches {
-			if err := emit(batch); err != nil {
-				return err
-			}
-		}
-		return ctx.Err()
+		return cmp.Or(batches.Each(found.(*recording).batches, emit), ctx.Err())
 	}
 }
 

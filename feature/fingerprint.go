@@ -30,8 +30,8 @@ func appendValue(to []byte, v reflect.Value) []byte {
 	case v.CanFloat():
 		return binary.AppendUvarint(to, math.Float64bits(v.Float()))
 	case kind == reflect.Struct:
-		for _, field := range v.Fields() {
-			to = appendValue(to, field)
+		for i := range v.NumField() { //nolint:modernize // Fields also describes each one, which costs more than all the rest.
+			to = appendValue(to, v.Field(i))
 		}
 		return to
 	case kind == reflect.Slice || kind == reflect.Array:

@@ -23,9 +23,12 @@ type group struct {
 type form struct {
 	feature.Form
 	pattern *regexp.Regexp
-	// bare forms have no text of their own, so failing to fit one is no near miss.
-	bare bool
+	// literals are the texts around its placeholders.
+	literals []string
 }
+
+// bare forms have no text of their own, so failing to fit one is no near miss.
+func (f form) bare() bool { return strings.Join(f.literals, "") == "" }
 
 var placeholder = regexp.MustCompile(`\{(\w+)\}`)
 
@@ -54,7 +57,7 @@ func compileGroup(declared *feature.Group) (*group, error) {
 		if err != nil {
 			return nil, err
 		}
-		g.forms = append(g.forms, form{declaredForm, pattern, strings.Join(literals, "") == ""})
+		g.forms = append(g.forms, form{declaredForm, pattern, literals})
 		g.spelled = append(g.spelled, names...)
 	}
 	return g, nil
@@ -109,7 +112,7 @@ func (r *resolving) spellings(operation string) []spelling {
 	for _, g := range r.groups {
 		var best *spelling
 		for _, f := range g.forms {
-			if spelled, fits := f.read(g, operation); fits && (spelled.err == nil || best == nil && !f.bare) {
+			if spelled, fits := f.read(g, operation); fits && (spelled.err == nil || best == nil && !f.bare()) {
 				best = &spelled
 			}
 		}
@@ -122,6 +125,10 @@ func (r *resolving) spellings(operation string) []spelling {
 }
 
 func (f form) read(g *group, operation string) (spelled spelling, fits bool) {
+	// Most forms fail this, which is far quicker than their pattern.
+	if slices.ContainsFunc(f.literals, func(literal string) bool { return !strings.Contains(operation, literal) }) {
+		return spelled, false
+	}
 	captured := f.pattern.FindStringSubmatch(operation)
 	if captured == nil {
 		return spelled, false

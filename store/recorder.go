@@ -21,10 +21,15 @@ const queueLength = 128
 // More lanes than this would only wait for the disk.
 const mostLanes = 8
 
+// laneBytes is the least that is worth another lane, which takes a core from the run.
+const laneBytes = 1 << 20
+
 // Want is a result that a run is about to compute.
 type Want struct {
 	About
 	Type arrow.DataType
+	// Bytes is a guess at its size.
+	Bytes int64
 	// Costly results are worth waiting for another run that is computing them.
 	Costly bool
 }
@@ -90,7 +95,11 @@ func (s *Store) Record(ctx context.Context, wants []Want, turn int) *Recorder {
 
 func (r *Recorder) start(recordings []*Recording) {
 	r.room.Store(r.store.Room())
-	lanes := min(runtime.GOMAXPROCS(0), mostLanes)
+	var bytes int64
+	for _, recording := range recordings {
+		bytes += recording.Bytes
+	}
+	lanes := min(runtime.GOMAXPROCS(0), mostLanes, int(bytes/laneBytes)+1)
 	for some := range slices.Chunk(recordings, (len(recordings)+lanes-1)/lanes) {
 		lane := make(chan func(), queueLength/min(lanes, len(recordings)))
 		for _, recording := range some {

@@ -75,7 +75,7 @@ func (p *Pool) Open(ctx context.Context, config Config) (*Database, error) {
 }
 
 func (p *Pool) take() (*Database, error) {
-	defer p.Warm()
+	defer p.refill()
 	p.mu.Lock()
 	if last := len(p.ready) - 1; last >= 0 {
 		db := p.ready[last]
@@ -87,8 +87,8 @@ func (p *Pool) take() (*Database, error) {
 	return p.start()
 }
 
-// Warm starts spare databases in the background.
-func (p *Pool) Warm() {
+// refill starts spare databases in the background. Starting them before the first use would slow requests that need none.
+func (p *Pool) refill() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.filling || p.closed || len(p.ready) >= spares {
