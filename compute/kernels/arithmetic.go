@@ -146,19 +146,26 @@ func bin(n int64) rowwise {
 
 func binAll(out []int64, values, low, high []float64, n int64, valid vector.Bits) (finite bool) {
 	values, low, high = values[:len(out)], low[:len(out)], high[:len(out)]
-	for i := range out {
-		switch width := (high[i] - low[i]) / float64(n); {
-		case width > 0 && width <= math.MaxFloat64:
-			// Values lie outside the range where it was fitted on others.
-			if bin := (values[i] - low[i]) / width; bin < float64(n) {
-				out[i] = int64(max(bin, 0))
-			} else {
+	for i, count := 0, float64(n); i < len(out); {
+		from, to := low[i], high[i]
+		width := (to - from) / count
+		if !(width > 0 && width <= math.MaxFloat64) {
+			if width != 0 && valid.Valid(i) {
+				return false
+			}
+			out[i], i = 0, i+1
+			continue
+		}
+		// The range is mostly the same for all rows. Values lie outside it where it was fitted on others.
+		for ; i < len(out) && low[i] == from && high[i] == to; i++ {
+			switch bin := (values[i] - from) / width; {
+			case bin <= 0:
+				out[i] = 0
+			case bin < count:
+				out[i] = int64(bin)
+			default:
 				out[i] = n - 1
 			}
-		case width != 0 && valid.Valid(i):
-			return false
-		default:
-			out[i] = 0
 		}
 	}
 	return true

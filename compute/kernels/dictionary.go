@@ -77,6 +77,9 @@ const idMask = 1<<32 - 1
 func (t *table[K]) reserve(more int) {
 	if need := 2 * (len(t.keys) + more); need > len(t.slots) {
 		t.slots = make([]uint64, 1<<bits.Len(uint(need)))
+		// Left to append, these would be copied many times more.
+		room := len(t.slots)/2 - len(t.keys)
+		t.keys, t.hashes = slices.Grow(t.keys, room), slices.Grow(t.hashes, room)
 		for id, hash := range t.hashes {
 			slot := t.home(hash)
 			for t.slots[slot] != 0 {
@@ -183,12 +186,12 @@ func dictionary[K key](w *workspace, n int, source keySource[K], ordered bool) (
 			}
 		}
 	}
-	return ids, new(*merged), w.each(parts, func(part int) error {
-		for i := n * part / parts; i < n*(part+1)/parts; i++ {
-			ids[i] = renumbering[part][ids[i]]
-		}
-		return nil
-	})
+	// The first part's numbers stand, unless they were put in order.
+	for part := one(!ordered); part < parts && err == nil; part++ {
+		own := ids[n*part/parts : n*(part+1)/parts]
+		err = w.blocks(len(own), func(from, to int) { vector.Gather(own[from:to], renumbering[part], own[from:to]) })
+	}
+	return ids, new(*merged), err
 }
 
 // ranksOf returns each distinct key's place in sorted order. Short texts are never put in order.

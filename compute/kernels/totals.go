@@ -78,15 +78,17 @@ func pickFromAll(w *workspace, c *feature.Column, values arrow.Array) (arrow.Arr
 // extremeFloat is a short cut for the usual case, on which a stream's first batch waits. It gives up at a NaN.
 func extremeFloat(values []float64, greatest bool) int32 {
 	sign, least, position := float64(1-2*one(greatest)), math.Inf(1), vector.None
-	for i, value := range values {
-		if !(value*sign > least) {
-			if math.IsNaN(value) {
-				return vector.None
-			}
-			least, position = value*sign, i
+	for i := 0; ; i++ {
+		for i < len(values) && values[i]*sign > least {
+			i++
 		}
+		if i == len(values) {
+			return int32(position)
+		} else if math.IsNaN(values[i]) {
+			return vector.None
+		}
+		least, position = values[i]*sign, i
 	}
-	return int32(position)
 }
 
 // sumOf keeps four sums, so that no addition waits for the one before.

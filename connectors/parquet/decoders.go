@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"fmt"
 	"math"
+	"slices"
 	"unsafe"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -63,11 +64,8 @@ func (d *fixedDecoder[T]) appendPlain(page []byte, count int) []byte {
 	return page[copy(arrow.GetBytes(d.extend(count)), page[:d.size(count)]):]
 }
 
-func (d *fixedDecoder[T]) appendIndexed(indices []uint32) {
-	out, dictionary := d.extend(len(indices))[:len(indices)], d.dictionary
-	for i, index := range indices {
-		out[i] = dictionary[index]
-	}
+func (d *fixedDecoder[T]) appendIndexed(indices *hybrid, count int) {
+	lookUp(indices, d.extend(count), d.dictionary)
 }
 
 func (d *fixedDecoder[T]) finish(validity []byte, rows int) []*memory.Buffer {
@@ -87,11 +85,13 @@ type textDecoder struct {
 	mem                  memory.Allocator
 	entries, batch, text held
 	dictionary           []byte
-	// starts has the place in the dictionary of each value's length, and of its end.
-	starts  []uint32
-	offsets []int32
-	used    int
+	spans                []span
+	offsets              []int32
+	used                 int
 }
+
+// span is where a value lies in the dictionary.
+type span struct{ start, length uint32 }
 
 func (d *textDecoder) Release() {
 	d.entries.replace(nil)
@@ -100,10 +100,10 @@ func (d *textDecoder) Release() {
 }
 
 func (d *textDecoder) setDictionary(page []byte, count int) {
-	d.dictionary, d.starts = d.entries.copyOf(d.mem, page, short), make([]uint32, 1, min(count, len(page))+1)
+	d.dictionary, d.spans = d.entries.copyOf(d.mem, page, short), make([]span, 0, min(count, len(page)))
 	for rest := page; count > 0; count-- {
-		rest = rest[4+int(binary.LittleEndian.Uint32(rest)):]
-		d.starts = append(d.starts, uint32(len(page)-len(rest)))
+		length := binary.LittleEndian.Uint32(rest)
+		d.spans, rest = append(d.spans, span{uint32(len(page)-len(rest)) + 4, length}), rest[4+int(length):]
 	}
 }
 
@@ -113,9 +113,9 @@ func (d *textDecoder) start(rows int) {
 	d.offsets, d.used = arrow.GetData[int32](d.batch.Bytes())[:1], 0
 }
 
-// reserve returns the text, with room for more bytes and a short block.
-func (d *textDecoder) reserve(more int) []byte {
-	if needed := d.used + more + short; needed > math.MaxInt32 {
+// reserve returns the text, with room for so many bytes and a short block.
+func (d *textDecoder) reserve(bytes int) []byte {
+	if needed := bytes + short; needed > math.MaxInt32 {
 		panic(fmt.Sprintf("%d rows hold more than the limit of 2 GiB of text", feature.BatchRows))
 	} else if needed > d.text.Len() {
 		d.text.ResizeNoShrink(min(2*needed, math.MaxInt32))
@@ -123,35 +123,50 @@ func (d *textDecoder) reserve(more int) []byte {
 	return d.text.Bytes()
 }
 
-// add appends the first length bytes of from.
-func (d *textDecoder) add(text, from []byte, length int) []byte {
-	if d.used+length+short > len(text) {
-		text = d.reserve(length)
-	}
+// put copies the first length bytes of from.
+func put(to, from []byte, length int) {
 	if length <= short && len(from) >= short {
-		*(*[short]byte)(text[d.used:]) = [short]byte(from)
+		*(*[short]byte)(to) = [short]byte(from)
 	} else {
-		copy(text[d.used:], from[:length])
+		copy(to, from[:length])
 	}
-	d.used += length
-	d.offsets = append(d.offsets, int32(d.used))
-	return text
+}
+
+func (d *textDecoder) extend(count int) []int32 {
+	d.offsets = d.offsets[:len(d.offsets)+count]
+	return d.offsets[len(d.offsets)-count:]
 }
 
 func (d *textDecoder) appendPlain(page []byte, count int) []byte {
-	text := d.text.Bytes()
-	for range count {
+	text, used, ends := d.text.Bytes(), d.used, d.extend(count)
+	for i := range ends {
 		length := int(binary.LittleEndian.Uint32(page))
-		text, page = d.add(text, page[4:], len(page[4:4+length])), page[4+length:]
+		rest := page[4+length:]
+		if used+length+short > len(text) {
+			text = d.reserve(used + length)
+		}
+		put(text[used:], page[4:], length)
+		page, used = rest, used+length
+		ends[i] = int32(used)
 	}
+	d.used = used
 	return page
 }
 
-func (d *textDecoder) appendIndexed(indices []uint32) {
-	text := d.text.Bytes()
-	for _, index := range indices {
-		start := d.starts[index] + 4
-		text = d.add(text, d.dictionary[start:], int(d.starts[index+1]-start))
+func (d *textDecoder) appendIndexed(indices *hybrid, count int) {
+	var scratch [512]span
+	for ends := range slices.Chunk(d.extend(count), len(scratch)) {
+		spans, used := scratch[:len(ends)], d.used
+		lookUp(indices, spans, d.spans)
+		for _, s := range spans {
+			d.used += int(s.length)
+		}
+		text, dictionary := d.reserve(d.used), d.dictionary
+		for i, s := range spans {
+			put(text[used:], dictionary[s.start:], int(s.length))
+			used += int(s.length)
+			ends[i] = int32(used)
+		}
 	}
 }
 

@@ -33,7 +33,6 @@ type flatColumn struct {
 	indexed bool
 	indices hybrid
 	plain   []byte
-	scratch [1024]uint32
 }
 
 // decoder gathers the values of one batch, without gaps for nulls.
@@ -42,7 +41,7 @@ type decoder interface {
 	start(rows int)
 	// appendPlain returns the rest of the page.
 	appendPlain(page []byte, count int) []byte
-	appendIndexed(indices []uint32)
+	appendIndexed(indices *hybrid, count int)
 	// finish moves the values to their rows, and lends out their buffers until the next start.
 	finish(validity []byte, rows int) []*memory.Buffer
 	Release()
@@ -160,7 +159,11 @@ func (c *flatColumn) next(rows int) (arrow.Array, error) {
 		if c.optional {
 			present = c.levels.bitmap(validity.Bytes(), done, done+n)
 		}
-		c.decode(present)
+		if c.indexed {
+			c.values.appendIndexed(&c.indices, present)
+		} else {
+			c.plain = c.values.appendPlain(c.plain, present)
+		}
 		c.left, done, nulls = c.left-n, done+n, nulls+n-present
 	}
 	buffers := append([]*memory.Buffer{nil}, c.values.finish(validity.Bytes(), rows)...)
@@ -170,16 +173,4 @@ func (c *flatColumn) next(rows int) (arrow.Array, error) {
 	data := array.NewData(c.dataType, rows, buffers, nil, nulls, 0)
 	defer data.Release()
 	return array.MakeFromData(data), nil
-}
-
-func (c *flatColumn) decode(count int) {
-	if !c.indexed {
-		c.plain = c.values.appendPlain(c.plain, count)
-		return
-	}
-	for ; count > 0; count -= len(c.scratch) {
-		indices := c.scratch[:min(count, len(c.scratch))]
-		c.indices.integers(indices)
-		c.values.appendIndexed(indices)
-	}
 }

@@ -52,32 +52,36 @@ func (h *hybrid) take(wanted int) int {
 	return n
 }
 
-// integers fills out.
-func (h *hybrid) integers(out []uint32) {
+// lookUp fills out with the entries of a dictionary that the next integers name. Doing both
+// in one loop hides the arithmetic behind the wait for a large dictionary's entries.
+func lookUp[T any](h *hybrid, out, dictionary []T) {
 	for len(out) > 0 {
 		run := out[:h.take(len(out))]
 		out = out[len(run):]
-		if !h.packed {
-			for i := range run {
-				run[i] = h.repeated
-			}
+		if h.packed {
+			unpack(run, dictionary, h.data, h.bit, h.width)
+			h.bit += uint(len(run)) * h.width
 			continue
 		}
-		data, bit, width, mask := h.data, h.bit, h.width, uint32(1)<<h.width-1
-		h.bit += uint(len(run)) * width
-		// One load serves several values, while they fit in it and it fits in the page.
-		for ; len(run) >= 4 && width <= 14 && bit/8+8 <= uint(len(data)); run, bit = run[4:], bit+4*width {
-			first := binary.LittleEndian.Uint64(data[bit/8:bit/8+8]) >> (bit % 8)
-			second, third, fourth := first>>(width%64), first>>(2*width%64), first>>(3*width%64)
-			run[0], run[1], run[2], run[3] = uint32(first)&mask, uint32(second)&mask, uint32(third)&mask, uint32(fourth)&mask
-		}
-		for ; len(run) >= 3 && width <= 19 && bit/8+8 <= uint(len(data)); run, bit = run[3:], bit+3*width {
-			first := binary.LittleEndian.Uint64(data[bit/8:bit/8+8]) >> (bit % 8)
-			run[0], run[1], run[2] = uint32(first)&mask, uint32(first>>(width%64))&mask, uint32(first>>(2*width%64))&mask
-		}
+		entry := dictionary[h.repeated]
 		for i := range run {
-			run[i] = uint32(word(data, bit+uint(i)*width)) & mask
+			run[i] = entry
 		}
+	}
+}
+
+func unpack[T any](out, dictionary []T, data []byte, bit, width uint) {
+	mask, i := uint64(1)<<width-1, 0
+	// One load serves three values, while they fit in it and it fits in the page.
+	if width <= 19 {
+		for end := min(len(out), (8*len(data)-64-int(bit))/int(max(width, 1))) - 2; i < end; i, bit = i+3, bit+3*width {
+			first := binary.LittleEndian.Uint64(data[bit/8:bit/8+8]) >> (bit % 8)
+			second := first >> (width % 64)
+			out[i+2], out[i+1], out[i] = dictionary[second>>(width%64)&mask], dictionary[second&mask], dictionary[first&mask]
+		}
+	}
+	for ; i < len(out); i, bit = i+1, bit+width {
+		out[i] = dictionary[word(data, bit)&mask]
 	}
 }
 

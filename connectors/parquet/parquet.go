@@ -157,10 +157,13 @@ func (p *part) scanGroup(ctx context.Context, mem memory.Allocator, reader *file
 			return err
 		}
 	}
-	// Row groups are read at once; where they are too few for the cores, so are columns.
+	// Row groups are read at once; where those left are too few for the cores, so are columns.
 	workers := 1
 	if left > feature.BatchRows {
-		workers = runtime.GOMAXPROCS(0) / len(p.footer.RowGroups)
+		cores := runtime.GOMAXPROCS(0)
+		if last := len(p.footer.RowGroups) % cores; group >= len(p.footer.RowGroups)-last {
+			workers = cores / last
+		}
 	}
 	for ; left > 0 && err == nil; left -= feature.BatchRows {
 		rows, values := int(min(left, feature.BatchRows)), make([]arrow.Array, len(columns))
