@@ -76,25 +76,23 @@ func (all piles) deal(ctx context.Context, workers int, keys, columns []arrow.Ar
 		place := next[hash%pileCount]
 		placeOf[row], rowAt[place], next[hash%pileCount] = place, int32(row), place+1
 	}
-	err = parallel.For(ctx, workers, pileCount, func(i int) error { return all[i].add(ctx, columns, rowAt[starts[i]:starts[i+1]]) })
+	chunk := batches.New(columns, n)
+	defer chunk.Release()
+	err = parallel.For(ctx, workers, pileCount, func(i int) error { return all[i].add(ctx, chunk, rowAt[starts[i]:starts[i+1]]) })
 	if err != nil {
 		return nil, err
 	}
 	return vector.Wrap(arrow.PrimitiveTypes.Int32, n, nil, placeBuffer), nil
 }
 
-func (p *pile) add(ctx context.Context, columns []arrow.Array, rows []int32) (err error) {
+func (p *pile) add(ctx context.Context, chunk arrow.RecordBatch, rows []int32) error {
 	if len(rows) == 0 {
 		return nil
 	}
-	taken := make([]arrow.Array, len(columns))
-	defer batches.Release(taken)
-	for i, values := range columns {
-		if taken[i], err = vector.Take(ctx, p.spool.Allocator, 1, values, rows); err != nil {
-			return err
-		}
+	hand, err := vector.TakeRows(ctx, p.spool.Allocator, chunk, rows)
+	if err != nil {
+		return err
 	}
-	hand := batches.New(taken, len(rows))
 	p.rows, p.bytes = p.rows+hand.NumRows(), p.bytes+Bytes(hand)
 	return batches.Emit(hand, p.spool.Write)
 }

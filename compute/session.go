@@ -60,6 +60,9 @@ func (s *Session) Load(ctx context.Context) error {
 	return s.Run(ctx, s.parameter, 0, func(arrow.RecordBatch) error { return nil })
 }
 
+// Live reports whether the run is one of a session's.
+func (e Env) Live() bool { return e.session != nil }
+
 // Loading reports whether the run is a session's [Session.Load], the time for whatever would slow its first call.
 func (e Env) Loading() bool { return e.session != nil && e.session.loading }
 

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -232,6 +233,28 @@ func TestPointInTime(t *testing.T) {
 		size := [][2]int{{40, 60}, {300, 80}, {12, 40}, {100, 100}, pick(r, [2]int{0, 5}, [2]int{5, 0}, [2]int{1, 9}, [2]int{30, 1})}[seed%5]
 		p := newPast(r, randomCalendar(r), size[0], size[1], 4, []uint64{0, 1, 0, 2, 0, 3}[seed%6])
 		p.check(t, s, pick(r, []string{"user"}, []string{"shop"}, []string{"user", "shop"}, []string{}), p.questions(r), 1)
+	})
+}
+
+// Alone, a question narrows the history to what its own frames need, and a history in time order is not sorted.
+func TestEachQuestionAlone(t *testing.T) {
+	tries(t, 6, 60, func(t *testing.T, s *server, seed uint64, r *rand.Rand) {
+		p := newPast(r, randomCalendar(r), 200, pick(r, 3, 15, 120), pick(r, 3, 30), []uint64{0, 0, 0, 0, 1, 2}[seed%6])
+		ordered := p.events.rows[:[]int{200, 200, 150, 0}[seed%4]]
+		slices.SortStableFunc(ordered, func(a, b object) int {
+			first, _ := a["ts"].(time.Time)
+			second, _ := b["ts"].(time.Time)
+			return first.Compare(second)
+		})
+		for i, row := range p.events.rows {
+			row["position"] = i
+		}
+		keys := pick(r, []string{"user"}, []string{"user", "shop"}, []string{})
+		for i, q := range p.questions(r) {
+			if i < 8 || !strings.Contains(q.name, "__") {
+				p.check(t, s, keys, []question{q}, 1)
+			}
+		}
 	})
 }
 

@@ -41,13 +41,12 @@ func withHistory(step *planner.Step, spec *feature.History, values wanted, env c
 	return func(ctx context.Context, emit func(arrow.RecordBatch) error) error {
 		key := func() string { return values.key(spec) }
 		h, done, err := compute.Resident(ctx, env, key, func(env compute.Env) (*history, int64, error) {
-			h := &history{layout: &layout{memory: newWorkspace(ctx, env)}, columns: map[string]*series{}, unmoved: compute.Values{}}
-			h.Retain()
-			bytes, err := h.load(step, spec, values, env)
+			held, err := compute.Gather(ctx, step.Side.Output, step.Side.Rows.Count, env.Side, env)
 			if err != nil {
-				h.Release()
+				return nil, 0, err
 			}
-			return h, bytes, err
+			defer held.Release()
+			return newHistory(ctx, spec, values, held, env, func(h *history) error { return h.partition(held.Values.Of(spec.Keys), false, held.Rows) })
 		})
 		if err != nil {
 			return err
@@ -57,17 +56,22 @@ func withHistory(step *planner.Step, spec *feature.History, values wanted, env c
 	}
 }
 
-func (h *history) load(step *planner.Step, spec *feature.History, columns wanted, env compute.Env) (bytes int64, err error) {
-	w := h.memory.child(env.Workers)
-	defer w.Release()
-	held, err := compute.Gather(w.ctx, step.Side.Output, step.Side.Rows.Count, env.Side, env)
+// newHistory lays out rows that it first has partitioned. It returns the history, which the caller releases, and its size.
+func newHistory(ctx context.Context, spec *feature.History, columns wanted, held *compute.Held, env compute.Env, partition func(*history) error) (h *history, bytes int64, err error) {
+	h = &history{layout: &layout{memory: newWorkspace(ctx, env)}, columns: map[string]*series{}, unmoved: compute.Values{}}
+	h.Retain()
+	if err = partition(h); err == nil {
+		bytes, err = h.layOut(spec, columns, held)
+	}
 	if err != nil {
-		return 0, err
+		h.Release()
 	}
-	values := own(w, held).Values
-	if err := h.partition(values.Of(spec.Keys), false, held.Rows); err != nil {
-		return 0, err
-	}
+	return h, bytes, err
+}
+
+func (h *history) layOut(spec *feature.History, columns wanted, held *compute.Held) (bytes int64, err error) {
+	w, values := h.memory.child(h.memory.workers), held.Values
+	defer w.Release()
 	// Fresh memory is costly, so each column is dropped as early as it can be, for the next to reuse.
 	dropAllBut := func(more ...*feature.Column) {
 		for _, c := range spec.Columns() {

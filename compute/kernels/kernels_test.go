@@ -97,7 +97,7 @@ func TestShortTextsAreFoundExactly(t *testing.T) {
 		return own(w, array.NewSlice(own(w, builder.NewArray()), 5, 3000)).(*array.String)
 	}
 	known, asked := draw(shortBytes), draw(shortBytes+3)
-	ids, index, err := partitionsOf(w, []arrow.Array{known}, false)
+	ids, index, err := partitionsOf(w, []arrow.Array{known}, purpose{})
 	assert.NoError(t, err)
 	assert.NotNil(t, index.columns[0].shorts)
 	idOf := map[string]int32{}

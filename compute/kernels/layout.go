@@ -87,7 +87,7 @@ func (l *layout) partition(columns []arrow.Array, keyOrder bool, rows int) error
 	if l.starts = []int32{0, int32(rows)}; len(columns) == 0 {
 		return nil
 	}
-	ids, index, err := partitionsOf(w, columns, keyOrder)
+	ids, index, err := partitionsOf(w, columns, purpose{ordered: keyOrder})
 	if err != nil {
 		return err
 	}

@@ -1,6 +1,8 @@
 package kernels
 
 import (
+	"math"
+
 	"github.com/apache/arrow-go/v18/arrow"
 
 	"fletching/internal/vector"
@@ -23,20 +25,27 @@ type keyIndex struct {
 	count          int
 }
 
-// partitionsOf gives each row the id of its key, in key order if asked. Only an index
-// that is not in key order can find keys again.
-func partitionsOf(w *workspace, columns []arrow.Array, ordered bool) (ids []int32, index keyIndex, err error) {
+// purpose says what ids are wanted for.
+type purpose struct {
+	// ordered asks for them in key order. Only an index that is not can find keys again.
+	ordered bool
+	// lookups is about how many keys it will be asked to find. Many are worth more unused ids.
+	lookups int64
+}
+
+// partitionsOf gives each row the id of its key.
+func partitionsOf(w *workspace, columns []arrow.Array, use purpose) (ids []int32, index keyIndex, err error) {
 	for i, column := range columns {
-		own, how, err := numberColumn(w, column, ordered)
+		own, how, err := numberColumn(w, column, use)
 		if err != nil {
 			return nil, index, err
 		}
 		if index.columns = append(index.columns, how); i > 0 {
 			// Pairs are mostly distinct, so to put them in order it is quicker to sort them all than to hash them first.
-			if pairs := paired(w, ids, own, how.count); ordered && index.count*how.count > len(pairs) {
+			if pairs := paired(w, ids, own, how.count); use.ordered && index.count*how.count > len(pairs) {
 				own, how.count, err = numberBySorting(w, pairs)
 			} else {
-				own, how, err = numberKeys(w, pairs, ordered)
+				own, how, err = numberKeys(w, pairs, use)
 			}
 			if err != nil {
 				return nil, index, err
@@ -58,32 +67,32 @@ func paired(w *workspace, first, second []int32, seconds int) []int64 {
 }
 
 // numberColumn gives nulls the last id.
-func numberColumn(w *workspace, values arrow.Array, ordered bool) (ids []int32, how numbering, err error) {
-	if !ordered && allShort(values) {
+func numberColumn(w *workspace, values arrow.Array, use purpose) (ids []int32, how numbering, err error) {
+	if !use.ordered && allShort(values) {
 		if ids, how.shorts, err = dictionary(w, values.Len(), shorts(values), false); err == nil {
 			how.count = len(how.shorts.keys)
 		}
 	} else if hashedAsBytes(values) {
-		if ids, how.strings, err = dictionary(w, values.Len(), byteStrings(values), ordered); err == nil {
+		if ids, how.strings, err = dictionary(w, values.Len(), byteStrings(values), use.ordered); err == nil {
 			how.count = len(how.strings.keys)
 		}
-	} else if keys, keysErr := plainKeys(w, values, ordered); keysErr != nil {
+	} else if keys, keysErr := plainKeys(w, values, use.ordered); keysErr != nil {
 		err = keysErr
 	} else {
-		ids, how, err = numberKeys(w, keys, ordered)
+		ids, how, err = numberKeys(w, keys, use)
 	}
 	setWhereNull(ids, values, int32(how.count))
 	how.count++
 	return ids, how, err
 }
 
-func numberKeys(w *workspace, keys []int64, ordered bool) (ids []int32, how numbering, err error) {
+func numberKeys(w *workspace, keys []int64, use purpose) (ids []int32, how numbering, err error) {
 	low, high, err := bounds(w, keys)
 	if err != nil {
 		return nil, how, err
 	}
-	if spread := uint64(high - low); spread >= uint64(len(keys)) {
-		if ids, how.integers, err = dictionary(w, len(keys), integers(keys), ordered); err == nil {
+	if spread := uint64(high - low); spread >= uint64(max(int64(len(keys)), min(use.lookups/4, 4*int64(len(keys)), math.MaxInt32/2))) {
+		if ids, how.integers, err = dictionary(w, len(keys), integers(keys), use.ordered); err == nil {
 			how.count = len(how.integers.keys)
 		}
 		return ids, how, err
@@ -111,7 +120,10 @@ func numberBySorting(w *workspace, keys []int64) (ids []int32, count int, err er
 
 // find returns the id of each of so many keys, or none for one that is unknown or has a null.
 func (index keyIndex) find(w *workspace, columns []arrow.Array, rows int) ([]int32, error) {
-	ids := scratch[int32](w, rows)
+	if len(columns) == 0 {
+		return scratch[int32](w, rows), nil
+	}
+	var ids []int32
 	for i, column := range columns {
 		own, err := index.columns[i].findValues(w, column)
 		if err == nil && i > 0 {
@@ -144,11 +156,9 @@ func (how numbering) findKeys(w *workspace, keys []int64, count int) ([]int32, e
 	if how.integers != nil {
 		return findIn(w, how.integers, integers(keys), len(keys))
 	}
-	ids := scratch[int32](w, len(keys))
+	ids := unzeroed[int32](w, len(keys))
 	for i, key := range keys {
-		if ids[i] = vector.None; uint64(key-how.low) < uint64(count) {
-			ids[i] = int32(key - how.low)
-		}
+		ids[i] = int32(key-how.low) | -int32(one(uint64(key-how.low) >= uint64(count)))
 	}
 	return ids, nil
 }

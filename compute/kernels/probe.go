@@ -25,6 +25,9 @@ func probes(step *planner.Step, input feature.Stream, env compute.Env) feature.S
 			looked.byPosition = append(looked.byPosition, c.Args[0])
 		}
 	}
+	if !env.Live() {
+		return compute.Hold(step.Input, input, env, func(held *compute.Held) feature.Stream { return answerOnce(step, looked, held, env) })
+	}
 	return withHistory(step, spec, looked, env, func(h *history) feature.Stream {
 		if env.Loading() {
 			h.warm(step, env)
@@ -33,22 +36,62 @@ func probes(step *planner.Step, input feature.Stream, env compute.Env) feature.S
 	})
 }
 
+// answerOnce loads only as much of the history as some probes need.
+func answerOnce(step *planner.Step, looked wanted, probes *compute.Held, env compute.Env) feature.Stream {
+	return func(ctx context.Context, emit func(arrow.RecordBatch) error) error {
+		w := newWorkspace(ctx, env)
+		defer w.Release()
+		through, err := newSieve(w, step, probes)
+		if err != nil {
+			return err
+		}
+		watcher := newSweep(w, through)
+		held, err := through.gather(ctx, looked, watcher, env)
+		if err != nil {
+			return err
+		}
+		defer held.Release()
+		latest, err := watcher.finish()
+		if err != nil {
+			return err
+		} else if latest != nil {
+			return answerEach(w, step, probes, emit, func(c *feature.Column) (arrow.Array, error) { return w.take(held.Values[c.Args[0].ID], latest) })
+		}
+		h, _, err := newHistory(ctx, through.spec, looked, held, env, func(h *history) (err error) {
+			defer held.Drop(partitionColumn.ID)
+			h.index = through.index
+			h.positions, h.starts, err = distribute(h.memory, vector.View[int32](held.Values[partitionColumn.ID]), h.index.count+1)
+			return err
+		})
+		if err != nil {
+			return err
+		}
+		defer h.Release()
+		w.Release()
+		return h.answer(step, probes, env)(ctx, emit)
+	}
+}
+
 func (h *history) answer(step *planner.Step, held *compute.Held, env compute.Env) feature.Stream {
 	return func(ctx context.Context, emit func(arrow.RecordBatch) error) error {
 		w := newWorkspace(ctx, env)
 		defer w.Release()
-		values, rows := held.Values, held.Rows
-		p, err := h.locate(w, step.Computes[0].Among, values, rows)
+		p, err := h.locate(w, step.Computes[0].Among, held.Values, held.Rows)
 		if err != nil {
 			return err
 		}
-		for _, c := range step.Computes {
-			if values[c.ID], err = p.compute(w, c); err != nil {
-				return feature.Blame(c.Origin.Feature, err)
-			}
-		}
-		return batches.Slices(own(w, values.Batch(step.Output, rows)), feature.BatchRows)(ctx, emit)
+		return answerEach(w, step, held, emit, func(c *feature.Column) (arrow.Array, error) { return p.compute(w, c) })
 	}
+}
+
+// answerEach computes a step's columns, which w owns, and emits them beside the probing rows.
+func answerEach(w *workspace, step *planner.Step, probes *compute.Held, emit func(arrow.RecordBatch) error, answer func(*feature.Column) (arrow.Array, error)) (err error) {
+	for _, c := range step.Computes {
+		if probes.Values[c.ID], err = answer(c); err != nil {
+			return feature.Blame(c.Origin.Feature, err)
+		}
+	}
+	return batches.Slices(own(w, probes.Values.Batch(step.Output, probes.Rows)), feature.BatchRows)(w.ctx, emit)
 }
 
 // warm answers a row of nulls, so that what the kernels derive from whole columns is ready before the first live call.
@@ -72,14 +115,14 @@ type probing struct {
 	// Each probe sees the positions from its floor up to its end.
 	floors, ends []int32
 	knownBy      []int64
-	// framed remembers the starts of frames that several columns share, and the results of rowsBack.
-	framed map[framing][]int32
+	// framed and shifted remember the results of startsOf and rowsBack, which several columns share.
+	framed  map[framing][]int32
+	shifted map[int64][]int32
 }
 
 type framing struct {
 	rows  int64
 	after string
-	back  bool
 }
 
 func (h *history) locate(w *workspace, spec *feature.History, values compute.Values, n int) (*probing, error) {
@@ -94,7 +137,7 @@ func (h *history) locate(w *workspace, spec *feature.History, values compute.Val
 			return nil, err
 		}
 	}
-	p := &probing{history: h, values: values, floors: scratch[int32](w, n), ends: scratch[int32](w, n), framed: map[framing][]int32{}}
+	p := &probing{history: h, values: values, floors: scratch[int32](w, n), ends: scratch[int32](w, n), framed: map[framing][]int32{}, shifted: map[int64][]int32{}}
 	if n > 1 {
 		if err := p.sort(w, ids, times); err != nil {
 			return nil, err
@@ -171,7 +214,7 @@ func inOrder[T any](w *workspace, values []T, rows []int32) []T {
 		return values
 	}
 	sorted := unzeroed[T](w, len(rows))
-	vector.Gather(sorted, values, rows)
+	_ = vector.Blocks(context.Background(), w.workers, len(rows), func(from, to int) { vector.Gather(sorted[from:to], values, rows[from:to]) })
 	return sorted
 }
 
@@ -217,17 +260,16 @@ func (p *probing) compute(w *workspace, c *feature.Column) (arrow.Array, error) 
 
 // rowsBack returns, for each probing row, the row of the history that is n before the last one that it sees.
 func (p *probing) rowsBack(w *workspace, n int64) []int32 {
-	frame := framing{rows: n, back: true}
-	if p.framed[frame] == nil {
+	if p.shifted[n] == nil {
 		rows := unzeroed[int32](w, len(p.ends))
 		for i, end := range p.ends {
 			if rows[i] = vector.None; int64(end-p.floors[i]) > n {
 				rows[i] = p.rowAt[int64(end)-1-n]
 			}
 		}
-		p.framed[frame] = inOrder(w, rows, p.places)
+		p.shifted[n] = inOrder(w, rows, p.places)
 	}
-	return p.framed[frame]
+	return p.shifted[n]
 }
 
 func (p *probing) startsOf(w *workspace, frame framing) ([]int32, error) {

@@ -5,15 +5,11 @@ import (
 	"runtime"
 	"sync/atomic"
 	"time"
-	"unsafe"
 
 	"golang.org/x/sys/unix"
 
 	"fletching/internal/parallel"
 )
-
-// HugePage is the size of a huge page.
-const HugePage = 2 << 20
 
 const (
 	// smallPagesCost is about how long the small pages of the same stretch take.
@@ -55,8 +51,14 @@ func threadTime() time.Duration {
 // prefault gets the pages of a new, zeroed buffer at once, which takes a third less than a fault for
 // each. They are huge ones if that pays, which also make its rows quicker to reach out of order.
 func prefault(buffer []byte) {
-	first := int(-uintptr(unsafe.Pointer(unsafe.SliceData(buffer))) % HugePage)
-	_ = parallel.For(context.Background(), runtime.GOMAXPROCS(0), (len(buffer)-first)/HugePage, func(i int) error {
+	if len(buffer) < leastPrefaulted {
+		return
+	}
+	first := min(toHugePage(buffer, 0), len(buffer))
+	pages := (len(buffer) - first) / HugePage
+	populate(buffer[:first])
+	populate(buffer[first+pages*HugePage:])
+	_ = parallel.For(context.Background(), runtime.GOMAXPROCS(0), pages, func(i int) error {
 		page, huge := buffer[first+i*HugePage:][:HugePage], false
 		TryHuge(func() error {
 			err := unix.Madvise(page, unix.MADV_HUGEPAGE)
@@ -66,8 +68,17 @@ func prefault(buffer []byte) {
 			return err
 		})
 		if !huge {
-			_ = unix.Madvise(page, unix.MADV_POPULATE_WRITE)
+			populate(page)
 		}
 		return nil
 	})
+}
+
+// leastPrefaulted is the size from which Go starts a buffer on a page, and a call to the kernel pays.
+const leastPrefaulted = 64 << 10
+
+func populate(stretch []byte) {
+	if len(stretch) > 0 {
+		_ = unix.Madvise(stretch, unix.MADV_POPULATE_WRITE)
+	}
 }

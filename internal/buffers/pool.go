@@ -34,14 +34,43 @@ func (p *Pool) Allocate(size int) []byte {
 	buffer, reused := p.get(size)
 	if reused {
 		clear(buffer)
+	} else {
+		prefault(buffer)
 	}
 	return buffer
 }
 
 // AllocateDirty skips the zeroing. The buffer may hold another request's data, so the caller must write all of it.
 func (p *Pool) AllocateDirty(size int) []byte {
-	buffer, _ := p.get(size)
+	buffer, reused := p.get(size)
+	if !reused {
+		prefault(buffer)
+	}
 	return buffer
+}
+
+// Reserve is AllocateDirty for a caller that may use only the start. It calls prepare before it writes up to
+// a byte, and may shorten the buffer's capacity before it frees it.
+func (p *Pool) Reserve(size int) (buffer []byte, prepare func(upTo int)) {
+	buffer, reused := p.get(size)
+	ready := 0
+	return buffer, func(upTo int) {
+		if !reused && upTo > ready {
+			// Each step ends on a huge page, and is long enough to share between the cores.
+			end := upTo + upTo/8
+			end = min(end+toHugePage(buffer, end), size)
+			prefault(buffer[ready:end])
+			ready = end
+		}
+	}
+}
+
+// HugePage is the size of a huge page.
+const HugePage = 2 << 20
+
+// toHugePage returns the bytes from a place in a buffer to the next start of a huge page.
+func toHugePage(buffer []byte, from int) int {
+	return int(-(uintptr(unsafe.Pointer(unsafe.SliceData(buffer))) + uintptr(from)) % HugePage)
 }
 
 func (p *Pool) get(size int) (buffer []byte, reused bool) {
@@ -52,9 +81,7 @@ func (p *Pool) get(size int) (buffer []byte, reused bool) {
 	if start, ok := p.free[index].Get().(*byte); ok {
 		return unsafe.Slice(start, size), true
 	}
-	buffer = make([]byte, capacity)[:size:size]
-	prefault(buffer)
-	return buffer, false
+	return make([]byte, capacity)[:size:size], false
 }
 
 // Reallocate implements memory.Allocator.

@@ -19,51 +19,51 @@ type Collector struct {
 	expected int
 
 	// chunks are not copied yet: those of other types, or a first one that may stay the only one.
-	chunks           []arrow.Array
-	rows, room       int
-	values, validity *memory.Buffer
-	// text has the bytes of a column whose values are offsets.
-	text *memory.Buffer
+	chunks   []arrow.Array
+	rows     int
+	values   growing
+	validity *memory.Buffer
+	// text has the bytes of a column whose values are offsets, and used their number.
+	text growing
+	used int
 	err  error
 }
 
-// NewCollector returns a collector that makes room for the expected rows at once.
+// NewCollector returns a collector that reserves room for the expected rows. Expecting too many costs little.
 func NewCollector(mem memory.Allocator, t arrow.DataType, expected int) *Collector {
-	return &Collector{mem: mem, dataType: t, expected: expected}
+	return &Collector{mem: mem, dataType: t, expected: expected, values: growing{mem: mem}, text: growing{mem: mem}}
 }
 
 // Append adds an array, which it borrows.
 func (c *Collector) Append(values arrow.Array) {
+	if values.Len() == 0 {
+		return
+	}
 	values.Retain()
 	c.chunks = append(c.chunks, values)
 	width, isText := Width(c.dataType), arrow.IsBinaryLike(c.dataType.ID())
-	if isText {
-		width = arrow.Int32SizeBytes
-	}
-	if width == 0 || c.values == nil && len(c.chunks) == 1 {
+	if width == 0 && !isText || c.rows == 0 && len(c.chunks) == 1 {
 		return
 	}
-	if c.values == nil {
-		c.values, c.validity = memory.NewResizableBuffer(c.mem), memory.NewResizableBuffer(c.mem)
-		c.text = memory.NewResizableBuffer(c.mem)
+	if c.validity == nil {
+		c.validity = NewBuffer(c.mem, (c.expected+7)/8)
 	}
 	for _, chunk := range c.chunks {
-		if c.rows+chunk.Len() > c.room {
-			c.room = max(c.expected, 2*c.room, c.rows+chunk.Len())
-			c.values.Resize(c.room*width + arrow.Int32SizeBytes)
-			c.validity.Resize((c.room + 7) / 8)
+		rows := c.rows + chunk.Len()
+		if rows > 8*c.validity.Len() {
+			c.validity.Resize((rows + 3) / 4)
 		}
 		if isText {
 			c.appendText(chunk)
 		} else {
-			copy(c.values.Bytes()[c.rows*width:], View[byte](chunk))
+			copy(c.values.upTo(rows*width, c.rows*width, c.expected*width)[c.rows*width:], View[byte](chunk))
 		}
 		if valid := Validity(chunk); valid.Bytes != nil {
 			bitutil.CopyBitmap(valid.Bytes, valid.Offset, chunk.Len(), c.validity.Bytes(), c.rows)
 		} else {
 			bitutil.SetBitsTo(c.validity.Bytes(), int64(c.rows), int64(chunk.Len()), true)
 		}
-		c.rows += chunk.Len()
+		c.rows = rows
 	}
 	c.dropChunks()
 }
@@ -72,25 +72,25 @@ func (c *Collector) Append(values arrow.Array) {
 const longestGuess = 64
 
 func (c *Collector) appendText(chunk arrow.Array) {
-	if chunk.Len() == 0 {
-		return
-	}
-	values, offsets := chunk.(interface {
+	values := chunk.(interface {
 		ValueBytes() []byte
 		ValueOffsets() []int32
-	}), Reinterpret[int32](c.values.Bytes())[c.rows:]
-	text, from, used := values.ValueBytes(), values.ValueOffsets(), offsets[0]
-	if needed := int(used) + len(text); needed > math.MaxInt32 {
+	})
+	text, from, rows := values.ValueBytes(), values.ValueOffsets(), c.rows+chunk.Len()
+	needed := c.used + len(text)
+	if needed > math.MaxInt32 || c.err != nil {
 		c.err = ErrTooMuchText()
 		return
-	} else if needed > c.text.Len() {
-		guess := min(needed/(c.rows+chunk.Len())+1, longestGuess) * c.room
-		c.text.Resize(min(max(needed, guess, 2*c.text.Len()), math.MaxInt32))
 	}
-	copy(c.text.Bytes()[used:], text)
+	if len(text) > 0 {
+		copy(c.text.upTo(needed, c.used, min(min(needed/rows+1, longestGuess)*c.expected, math.MaxInt32))[c.used:], text)
+	}
+	const width = arrow.Int32SizeBytes
+	offsets := Reinterpret[int32](c.values.upTo((rows+1)*width, c.rows*width, (c.expected+1)*width))[c.rows:]
 	for i, offset := range from {
-		offsets[i] = offset - from[0] + used
+		offsets[i] = offset - from[0] + int32(c.used)
 	}
+	c.used = needed
 }
 
 func (c *Collector) dropChunks() {
@@ -105,10 +105,9 @@ func (c *Collector) Finish() (arrow.Array, error) {
 	case c.err != nil:
 		return nil, c.err
 	case c.rows > 0 && arrow.IsBinaryLike(c.dataType.ID()):
-		c.text.ResizeNoShrink(int(Reinterpret[int32](c.values.Bytes())[c.rows]))
-		return Wrap(c.dataType, c.rows, c.validity, c.values, c.text), nil
+		return c.wrap(c.values.finish((c.rows+1)*arrow.Int32SizeBytes), c.text.finish(c.used)), nil
 	case c.rows > 0:
-		return Wrap(c.dataType, c.rows, c.validity, c.values), nil
+		return c.wrap(c.values.finish(c.rows * Width(c.dataType))), nil
 	case len(c.chunks) == 0:
 		return array.MakeArrayOfNull(c.mem, c.dataType, 0), nil
 	case len(c.chunks) == 1:
@@ -118,13 +117,18 @@ func (c *Collector) Finish() (arrow.Array, error) {
 	return array.Concatenate(c.chunks, c.mem)
 }
 
+func (c *Collector) wrap(buffers ...*memory.Buffer) arrow.Array {
+	defer batches.Release(buffers)
+	return Wrap(c.dataType, c.rows, c.validity, buffers...)
+}
+
 // Release frees what the collector holds.
 func (c *Collector) Release() {
 	c.dropChunks()
-	if c.values != nil {
-		c.values.Release()
+	c.values.release()
+	c.text.release()
+	if c.validity != nil {
 		c.validity.Release()
-		c.text.Release()
-		c.values, c.validity, c.text = nil, nil, nil
+		c.validity = nil
 	}
 }

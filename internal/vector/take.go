@@ -10,6 +10,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/memory"
 
 	"fletching/feature"
+	"fletching/internal/batches"
 	"fletching/internal/parallel"
 )
 
@@ -54,6 +55,18 @@ func Take(ctx context.Context, mem memory.Allocator, workers int, values arrow.A
 	positions := builder.NewArray()
 	defer positions.Release()
 	return compute.TakeArray(compute.WithAllocator(ctx, mem), values, positions)
+}
+
+// TakeRows returns a new batch of some rows of another.
+func TakeRows(ctx context.Context, mem memory.Allocator, batch arrow.RecordBatch, rows []int32) (_ arrow.RecordBatch, err error) {
+	taken := make([]arrow.Array, batch.NumCols())
+	defer batches.Release(taken)
+	for i, values := range batch.Columns() {
+		if taken[i], err = Take(ctx, mem, 1, values, rows); err != nil {
+			return nil, err
+		}
+	}
+	return batches.New(taken, len(rows)), nil
 }
 
 func takeFixed[T any](ctx context.Context, mem memory.Allocator, workers int, values arrow.Array, indices []int32) (arrow.Array, error) {
