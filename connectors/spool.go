@@ -1,7 +1,8 @@
 package connectors
 
 import (
-	"bufio"
+	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -9,6 +10,8 @@ import (
 	"math"
 	"os"
 	"sync"
+
+	"golang.org/x/sync/errgroup"
 
 	"fletching/feature"
 	"fletching/internal/disk"
@@ -30,10 +33,7 @@ func spool(ctx context.Context, path string, contents io.Reader, follow Follower
 	}
 	to := &arrival{ctx: ctx, file: file, follow: follow, grown: sync.NewCond(new(sync.Mutex))}
 	defer to.end()
-	buffered := bufio.NewWriterSize(to, 128<<10)
-	if size, err = buffered.ReadFrom(contents); err == nil {
-		err = buffered.Flush()
-	}
+	size, err = copyBeside(to, contents)
 	if failure, ok := errors.AsType[*fs.PathError](err); ok && failure.Path == file.Name() {
 		err = noRoom(path, failure.Err)
 	}
@@ -42,6 +42,38 @@ func spool(ctx context.Context, path string, contents io.Reader, follow Follower
 		return nil, 0, err
 	}
 	return file, size, nil
+}
+
+// copyBeside writes on a goroutine of its own, so that a decoder, which has only one core, never waits for the disk.
+func copyBeside(to io.Writer, from io.Reader) (size int64, err error) {
+	const pieceBytes, ahead = 128 << 10, 8
+	full, empty := make(chan *bytes.Buffer, ahead), make(chan *bytes.Buffer, ahead)
+	for range ahead {
+		empty <- new(bytes.Buffer)
+	}
+	var writing errgroup.Group
+	writing.Go(func() error {
+		defer close(empty)
+		for piece := range full {
+			if _, err := piece.WriteTo(to); err != nil {
+				return err
+			}
+			empty <- piece
+		}
+		return nil
+	})
+	defer func() {
+		close(full)
+		err = cmp.Or(writing.Wait(), err)
+	}()
+	for piece := range empty {
+		n, err := piece.ReadFrom(io.LimitReader(from, pieceBytes))
+		if size += n; n == 0 || err != nil {
+			return size, err
+		}
+		full <- piece
+	}
+	return size, nil
 }
 
 // arrival is a file that one goroutine writes and another may read.
@@ -57,11 +89,11 @@ type arrival struct {
 	over  bool
 }
 
-func (a *arrival) Write(bytes []byte) (int, error) {
+func (a *arrival) Write(piece []byte) (int, error) {
 	if err := a.ctx.Err(); err != nil {
 		return 0, err
 	}
-	n, err := a.file.Write(bytes)
+	n, err := a.file.Write(piece)
 	a.announce(func() { a.size += int64(n) })
 	if follow := a.follow; follow != nil && a.size >= worthFollowing {
 		a.follow = nil

@@ -20,8 +20,8 @@ import (
 	"fletching/internal/ipcmeta"
 )
 
-// pieceBytes is about how much of a file one goroutine reads at a time.
-const pieceBytes = 16 << 20
+// One goroutine reads about pieceBytes of a file at a time, or piecePerDictionaries times its dictionaries, which it reads too.
+const pieceBytes, piecePerDictionaries = 1 << 20, 16
 
 // Format reads Arrow IPC.
 func Format() connectors.Format {
@@ -165,9 +165,13 @@ func (p *part) Pieces(mem memory.Allocator, columns []int) (pieces []feature.Str
 	first := max(0, slices.IndexFunc(messages, isBatch))
 	leading, rest := messages[:first], messages[first:]
 	divisible := !slices.ContainsFunc(rest, func(m message) bool { return !isBatch(m) })
+	least := int64(pieceBytes)
+	for _, m := range leading {
+		least += piecePerDictionaries * m.size
+	}
 	for len(rest) > 0 {
 		taken := 0
-		for size := int64(0); taken < len(rest) && (size < pieceBytes || !divisible); taken++ {
+		for size := int64(0); taken < len(rest) && (size < least || !divisible); taken++ {
 			size += rest[taken].size
 		}
 		pieces, rest = append(pieces, p.piece(mem, columns, positions, slices.Concat(leading, rest[:taken]))), rest[taken:]
