@@ -16,10 +16,10 @@ import (
 )
 
 const (
-	// A file is sent once it has fileBytes, or when nothing has been sent for fileInterval.
+	// A sheaf is sent once it has fileBytes, or when nothing has been sent for fileInterval.
 	fileBytes    = 64 << 20
 	fileInterval = 100 * time.Millisecond
-	// The work waits while the client has yet to open this many files.
+	// The work waits while the client has yet to open this many.
 	filesAhead = 2
 )
 
@@ -27,8 +27,8 @@ const (
 type mappedSender struct {
 	stream  exchangeStream
 	inline  *sender
-	filling *handover.File
-	sent    []*handover.File
+	filling sheaf
+	sent    []sheaf
 	sentAt  time.Time
 	// written has each column's latest array in a file, and repeated the columns that the one being filled lacks.
 	written  []arrow.Array
@@ -55,7 +55,7 @@ func (s *mappedSender) sendStored(paths []string) error {
 	return err
 }
 
-func (s *mappedSender) send(batch arrow.RecordBatch) (err error) {
+func (s *mappedSender) send(batch arrow.RecordBatch) error {
 	if s.filling == nil && compute.Bytes(batch) < handover.Worthwhile {
 		return s.inline.send(batch)
 	}
@@ -67,15 +67,12 @@ func (s *mappedSender) send(batch arrow.RecordBatch) (err error) {
 		}
 	}
 	if s.filling == nil {
-		if s.filling, err = handover.Create(fresh.Schema()); err != nil {
-			return err
-		}
-		s.repeated = repeated
+		s.filling, s.repeated = newSheaf(fresh), repeated
 	}
-	if err := s.filling.Write(fresh); err != nil {
+	if err := s.filling.write(fresh); err != nil {
 		return err
 	}
-	if s.filling.Size() >= fileBytes || time.Since(s.sentAt) >= fileInterval {
+	if s.filling.size() >= fileBytes || time.Since(s.sentAt) >= fileInterval {
 		if err := s.flush(); err != nil {
 			return err
 		}
@@ -108,12 +105,12 @@ func (s *mappedSender) flush() error {
 	if s.filling == nil {
 		return nil
 	}
-	path, err := s.filling.Finish()
+	paths, err := s.filling.finish()
 	if err != nil {
 		return err
 	}
 	s.filling, s.sent, s.sentAt = nil, append(s.sent, s.filling), time.Now()
-	return tell(s.stream, note{File: path, Repeated: s.repeated})
+	return tell(s.stream, note{Files: paths, Repeated: s.repeated})
 }
 
 // awaitClient closes files as the client opens them, until only so many are left.
@@ -122,7 +119,7 @@ func (s *mappedSender) awaitClient(left int) error {
 		if _, err := s.stream.Recv(); err != nil {
 			return err
 		}
-		s.sent[0].Close()
+		s.sent[0].close()
 		s.sent = s.sent[1:]
 	}
 	return nil
@@ -130,11 +127,8 @@ func (s *mappedSender) awaitClient(left int) error {
 
 func (s *mappedSender) close() {
 	batches.Release(s.written)
-	for _, file := range s.sent {
-		file.Close()
-	}
-	if s.filling != nil {
-		s.filling.Close()
+	for _, files := range append(s.sent, s.filling) {
+		files.close()
 	}
 }
 

@@ -32,11 +32,11 @@ type relay struct {
 
 // note is a message without data. A call that succeeds may end with one more, which has its warnings.
 type note struct {
-	// File holds the next batches. The client answers with any message once it has opened that.
-	File string `json:"file,omitempty"`
-	// Repeated are the columns that File lacks. In each batch they start as the last array that a file had for them.
+	// Files hold the next batches, each the next few columns of them. The client answers with any message once it has opened those.
+	Files []string `json:"files,omitempty"`
+	// Repeated are the columns that Files lack. In each batch they start as the last array that a file had for them.
 	Repeated []int `json:"repeated,omitempty"`
-	// Columns are files that hold the whole result, an Arrow stream each. The client answers as it does for File.
+	// Columns are files that hold the whole result, an Arrow stream each. The client answers as it does for Files.
 	Columns []string `json:"columns,omitempty"`
 	// Reply is an action's result, or a serialized FlightInfo.
 	Reply any    `json:"reply,omitempty"`

@@ -56,8 +56,8 @@ func TestFilesBeforeAFailureCanStillBeOpened(t *testing.T) {
 	}
 	stream, rows := f.relay(t.Context(), "map", probed), int64(0)
 	n, err := stream.next()
-	for ; err == nil && n.File != ""; n, err = stream.next() {
-		file, err := handover.Open(n.File)
+	for ; err == nil && n.Files != nil; n, err = stream.next() {
+		file, err := handover.Open(n.Files[0])
 		require.NoError(t, err)
 		require.NoError(t, stream.Send(&arrowflight.FlightData{AppMetadata: []byte("mapped")}))
 		require.NoError(t, file.Read(t.Context(), func(batch arrow.RecordBatch) error {
@@ -81,10 +81,10 @@ func TestAClientThatLeavesFreesItsFiles(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	n, err := f.relay(ctx, "map", probed).next()
 	require.NoError(t, err)
-	require.FileExists(t, n.File)
+	require.FileExists(t, n.Files[0])
 	cancel()
 	f.stop()
-	require.NoFileExists(t, n.File)
+	require.NoFileExists(t, n.Files[0])
 }
 
 func TestOnlyAPrivateServerNamesFiles(t *testing.T) {

@@ -163,7 +163,7 @@ def test_results_are_mapped_stay_valid_and_are_freed(data):
             == ROWS
         )
         fl.run("n__multiply_constant", constant=-1)
-        assert (open_files(fl.pid), open_files(os.getpid())) == (0, 0)
+        eventually(lambda: (open_files(fl.pid), open_files(os.getpid())) == (0, 0))
     assert all(np.array_equal(column, np.arange(ROWS) + n) for n, column in enumerate(first.columns))
     del first
     assert mapped_files() == before
@@ -195,7 +195,7 @@ def test_a_large_result_is_written_once_if_the_store_can_take_it(data, tmp_path,
 def test_an_unread_stream_holds_little_and_stops_when_dropped(data):
     with fletching.local(data) as fl:
         [group] = fl.stream(WIDE, cache=False)
-        eventually(lambda: open_files(fl.pid) == 2)
+        eventually(lambda: 2 <= open_files(fl.pid) <= 2 * len(WIDE))
         del group
         eventually(lambda: open_files(fl.pid) == 0)
         eventually(lambda: [run.status for run in fl.runs()] == ["cancelled"])

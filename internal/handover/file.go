@@ -2,8 +2,8 @@
 // python/fletching/_handover.py is the other side.
 //
 // The sender writes a [File], tells the receiver its path, and closes it once the receiver has
-// opened that. Nothing is reused, and the kernel frees the memory with its last mapping, so what a
-// receiver holds stays valid whatever the sender does, and nothing outlives the two.
+// opened that. A file is written again only when the kernel says that nobody else has it, so what a
+// receiver holds stays valid, and nothing outlives the two.
 package handover
 
 import (
@@ -26,11 +26,11 @@ type File struct {
 
 // Create returns an empty file, which the caller closes.
 func Create(schema *arrow.Schema) (*File, error) {
-	file, path, err := create()
+	file, path, size, err := create()
 	if err != nil {
 		return nil, fmt.Errorf("cannot create shared memory: %w", err)
 	}
-	f := &File{pages: pages{file: file}, path: path}
+	f := &File{pages: pages{file: file, ready: size}, path: path}
 	if f.writer, err = ipc.NewFileWriter(&f.pages, ipc.WithSchema(schema)); err != nil {
 		f.Close()
 		return nil, err
@@ -53,10 +53,7 @@ func (f *File) Finish() (path string, err error) {
 }
 
 // Close gives up the sender's share of the memory.
-func (f *File) Close() {
-	_ = f.pages.file.Close()
-	remove(f.path)
-}
+func (f *File) Close() { retire(f.pages.file, f.path, f.pages.written) }
 
 // pages appends to a file, which it lengthens ahead of the writing.
 type pages struct {
@@ -66,7 +63,7 @@ type pages struct {
 
 func (p *pages) Write(data []byte) (int, error) {
 	for p.ready < p.written+int64(len(data)) {
-		p.ready += extend(p.file, p.ready)
+		p.ready = extend(p.file, p.ready)
 	}
 	n, err := p.file.WriteAt(data, p.written)
 	p.written += int64(n)

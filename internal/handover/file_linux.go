@@ -10,25 +10,25 @@ import (
 	"fletching/internal/buffers"
 )
 
-// create makes a file that has no name, and so no place in /dev/shm, which containers keep small.
-// Only processes of the same user can follow its path.
-func create() (*os.File, string, error) {
-	fd, err := unix.MemfdCreate("fletching", unix.MFD_CLOEXEC)
-	if err != nil {
-		return nil, "", err
+// create returns a file that has no name, and so no place in /dev/shm, which containers keep small.
+// Only processes of the same user can follow its path. Unless its size is 0, it holds old rows.
+func create() (file *os.File, path string, size int64, err error) {
+	if file, size = takeSpare(); file == nil {
+		fd, err := unix.MemfdCreate("fletching", unix.MFD_CLOEXEC)
+		if err != nil {
+			return nil, "", 0, err
+		}
+		file = os.NewFile(uintptr(fd), "shared memory")
 	}
-	path := fmt.Sprintf("/proc/%d/fd/%d", os.Getpid(), fd)
-	return os.NewFile(uintptr(fd), path), path, nil
+	return file, fmt.Sprintf("/proc/%d/fd/%d", os.Getpid(), file.Fd()), size, nil
 }
 
-func remove(string) {}
-
-// extend prepares the next stretch of a file, and returns its length. A small file needs no huge page.
+// extend prepares the next stretch of a file, and returns its end. A small file needs no huge page.
 func extend(file *os.File, from int64) int64 {
-	if from > 0 {
+	if from > 0 && from%buffers.HugePage == 0 {
 		buffers.TryHuge(func() error { return addHugePage(int(file.Fd()), from) })
 	}
-	return buffers.HugePage
+	return (from/buffers.HugePage + 1) * buffers.HugePage
 }
 
 // addHugePage collapses a stretch that has one small page. That is the only way to a huge page of

@@ -7,14 +7,16 @@ import (
 	"os"
 )
 
-func create() (*os.File, string, error) {
-	file, err := os.CreateTemp("", "fletching-*.arrow")
-	if err != nil {
-		return nil, "", err
+func create() (file *os.File, path string, size int64, err error) {
+	if file, err = os.CreateTemp("", "fletching-*.arrow"); err != nil {
+		return nil, "", 0, err
 	}
-	return file, file.Name(), nil
+	return file, file.Name(), 0, nil
 }
 
-func remove(path string) { _ = os.Remove(path) }
+func retire(file *os.File, path string, _ int64) {
+	_ = file.Close()
+	_ = os.Remove(path)
+}
 
-func extend(*os.File, int64) int64 { return math.MaxInt32 }
+func extend(*os.File, int64) int64 { return math.MaxInt64 }

@@ -10,7 +10,7 @@ import warnings
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import pyarrow as pa
 import pyarrow.flight as flight
@@ -19,6 +19,8 @@ from fletching import _handover, errors
 
 if TYPE_CHECKING:
     from fletching._connection import Connection
+
+T = TypeVar("T")
 
 TRANSPORT_ERRORS = (pa.ArrowException, flight.FlightError, OSError)
 
@@ -127,34 +129,35 @@ class Download(Call):
         if isinstance(received, dict):
             if "columns" in received:
                 return self._map_stored(received["columns"])
-            return self._map(received["file"], received.get("repeated", ()))
+            return self._map(received["files"], received.get("repeated", ()))
         self.rows += received.num_rows
         return [received]
 
     def read_rest(self) -> list[pa.RecordBatch]:
         return [batch for some in iter(self.read_some, []) for batch in some]
 
-    def _open(self, read: Callable[[], pa.Table]) -> pa.Table:
+    def _open(self, read: Callable[[str], T], paths: Sequence[str]) -> list[T]:
         """The server keeps its files open until it has this answer."""
         try:
-            table = read()
+            contents = [read(path) for path in paths]
             self.writer.write_metadata(b"mapped")
         except TRANSPORT_ERRORS as error:
             raise self.failure(error) from None
-        self.rows += table.num_rows
-        return table
+        return contents
 
     def _map_stored(self, paths: Sequence[str]) -> list[pa.RecordBatch]:
-        table = self._open(lambda: pa.Table.from_arrays([*map(_handover.read_column, paths)], schema=self.schema))
+        table = pa.Table.from_arrays(self._open(_handover.read_column, paths), schema=self.schema)
+        self.rows += table.num_rows
         return list(table.to_batches())
 
-    def _map(self, path: str, repeated: Sequence[int]) -> list[pa.RecordBatch]:
-        table = self._open(lambda: _handover.read(path))
+    def _map(self, paths: Sequence[str], repeated: Sequence[int]) -> list[pa.RecordBatch]:
+        tables = self._open(_handover.read, paths)
+        self.rows += tables[0].num_rows
         present = [position for position in range(len(self.schema)) if position not in repeated]
         batches = []
-        for batch in table.to_batches():
-            self._latest.update(zip(present, batch.columns, strict=True))
-            rows = len(batch)
+        for shares in zip(*(table.to_batches() for table in tables), strict=True):
+            self._latest.update(zip(present, (values for share in shares for values in share.columns), strict=True))
+            rows = len(shares[0])
             columns = [values if len(values) == rows else values[:rows] for values in self._latest.values()]
             batches.append(pa.RecordBatch.from_arrays(columns, schema=self.schema))
         return batches
