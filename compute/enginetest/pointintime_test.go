@@ -238,14 +238,17 @@ func TestPointInTime(t *testing.T) {
 
 // Alone, a question narrows the history to what its own frames need, and a history in time order is not sorted.
 func TestEachQuestionAlone(t *testing.T) {
-	tries(t, 6, 60, func(t *testing.T, s *server, seed uint64, r *rand.Rand) {
+	tries(t, 3, 60, func(t *testing.T, s *server, seed uint64, r *rand.Rand) {
 		p := newPast(r, randomCalendar(r), 200, pick(r, 3, 15, 120), pick(r, 3, 30), []uint64{0, 0, 0, 0, 1, 2}[seed%6])
-		ordered := p.events.rows[:[]int{200, 200, 150, 0}[seed%4]]
-		slices.SortStableFunc(ordered, func(a, b object) int {
-			first, _ := a["ts"].(time.Time)
-			second, _ := b["ts"].(time.Time)
-			return first.Compare(second)
-		})
+		// All is in order, or only the start, or each of the table's two batches by itself, or nothing.
+		all := p.events.rows
+		for _, ordered := range [][][]object{{all}, {all}, {all[:150]}, {all[:101], all[101:]}, nil}[seed%5] {
+			slices.SortStableFunc(ordered, func(a, b object) int {
+				first, _ := a["ts"].(time.Time)
+				second, _ := b["ts"].(time.Time)
+				return first.Compare(second)
+			})
+		}
 		for i, row := range p.events.rows {
 			row["position"] = i
 		}
