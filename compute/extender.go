@@ -160,19 +160,16 @@ func (x *Extenders) AroundRun(ctx context.Context, whole Whole, work func(contex
 
 // Timing logs how long each step took, at debug level.
 func Timing(logger hclog.Logger) Extender {
-	return Extender{
-		Name:        "timing",
-		Description: "Logs the time from each step's start to its last batch, at debug level",
-		Calculate: func(ctx context.Context, step *planner.Step, run func(context.Context) error) error {
-			if !logger.IsDebug() {
-				return run(ctx)
-			}
+	timing := Extender{Name: "timing", Description: "Logs the time from each step's start to its last batch, at debug level"}
+	if logger.IsDebug() {
+		timing.Calculate = func(ctx context.Context, step *planner.Step, run func(context.Context) error) error {
 			start := time.Now()
 			err := run(ctx)
 			logger.Debug("step ended", "request", progress.CallOf(ctx).Request().ID, "operator", step.Operator, "engine", step.Engine, "features", FeaturesOf(step), "took", time.Since(start), "error", err)
 			return err
-		},
+		}
 	}
+	return timing
 }
 
 // FeaturesOf names the features that a step works on.

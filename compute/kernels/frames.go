@@ -27,6 +27,12 @@ type frames struct {
 
 // each runs a kernel on every task's frames.
 func (f frames) each(w *workspace, kernel func(first int, starts, ends []int32) error) error {
+	if f.count == 1 {
+		// A live call usually has one, and setting up tasks would be most of its cost.
+		frame := make([]int32, 2)
+		f.fill(0, frame[:1], frame[1:])
+		return kernel(0, frame[:1], frame[1:])
+	}
 	return w.each(len(f.cuts)-1, func(task int) error {
 		local := w.child(1)
 		defer local.Release()
@@ -47,7 +53,7 @@ func wholeRuns(runs []int32) frames {
 
 // listed returns frames whose starts and ends are at hand.
 func listed(starts, ends []int32) frames {
-	f := frames{count: len(starts), fill: func(first int, someStarts, someEnds []int32) {
+	f := frames{count: len(starts), cuts: make([]int, 0, 2), fill: func(first int, someStarts, someEnds []int32) {
 		copy(someStarts, starts[first:])
 		copy(someEnds, ends[first:])
 	}}

@@ -86,12 +86,15 @@ func (h *history) answer(step *planner.Step, held *compute.Held, env compute.Env
 
 // answerEach computes a step's columns, which w owns, and emits them beside the probing rows.
 func answerEach(w *workspace, step *planner.Step, probes *compute.Held, emit func(arrow.RecordBatch) error, answer func(*feature.Column) (arrow.Array, error)) (err error) {
-	for _, c := range step.Computes {
-		if probes.Values[c.ID], err = answer(c); err != nil {
-			return feature.Blame(c.Origin.Feature, err)
+	arrays := probes.Values.Of(step.Output)
+	for i, c := range step.Output {
+		if arrays[i] == nil {
+			if arrays[i], err = answer(c); err != nil {
+				return feature.Blame(c.Origin.Feature, err)
+			}
 		}
 	}
-	return batches.Slices(own(w, probes.Values.Batch(step.Output, probes.Rows)), feature.BatchRows)(w.ctx, emit)
+	return batches.Slices(own(w, batches.New(arrays, probes.Rows)), feature.BatchRows)(w.ctx, emit)
 }
 
 // warm answers a row of nulls, so that what the kernels derive from whole columns is ready before the first live call.

@@ -32,28 +32,38 @@ func Safely(work func() error) (err error) {
 
 // For calls work for 0 to n-1 on up to workers goroutines. It starts no more after an error or a cancellation.
 func For(ctx context.Context, workers, n int, work func(i int) error) error {
+	if workers > 1 && n > 1 {
+		return share(ctx, workers, n, work)
+	}
+	var err error
+	for i := 0; i < n && err == nil; i++ {
+		err = attempt(ctx, work, i)
+	}
+	return err
+}
+
+func share(ctx context.Context, workers, n int, work func(i int) error) error {
 	var next atomic.Int64
-	drain := func() error {
-		for i := int(next.Add(1)) - 1; i < n; i = int(next.Add(1)) - 1 {
-			err := ctx.Err()
-			if err == nil {
-				err = Safely(func() error { return work(i) })
-			}
-			if err != nil {
-				next.Store(int64(n))
-				return err
-			}
-		}
-		return nil
-	}
-	if workers <= 1 || n <= 1 {
-		return drain()
-	}
 	var group errgroup.Group
 	for range min(workers, n) {
-		group.Go(drain)
+		group.Go(func() error {
+			for i := int(next.Add(1)) - 1; i < n; i = int(next.Add(1)) - 1 {
+				if err := attempt(ctx, work, i); err != nil {
+					next.Store(int64(n))
+					return err
+				}
+			}
+			return nil
+		})
 	}
 	return group.Wait()
+}
+
+func attempt(ctx context.Context, work func(i int) error, i int) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	return Safely(func() error { return work(i) })
 }
 
 // Sleep waits for a time, or until ctx ends, and returns its error.
