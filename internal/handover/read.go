@@ -80,7 +80,8 @@ type mapping struct {
 
 func (m *mapping) Free([]byte) {
 	if m.users.Add(-1) == 0 {
-		_ = unix.Munmap(m.data)
+		// The last to unmap a file frees its pages, which nobody should wait for.
+		go unix.Munmap(m.data) //nolint:errcheck // It fails only for a range that is not valid.
 	}
 }
 

@@ -9,7 +9,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Writing over a file's pages takes a fifth of the time that getting fresh ones does. So
+// Writing over a file's pages is several times faster than getting fresh ones. So
 // files stay a moment for the next result of a loop, or the next rows of a stream.
 const (
 	spareLife      = 2 * time.Second

@@ -53,12 +53,18 @@ func TestAFileIsWrittenAgainOnlyOnceNobodyMapsIt(t *testing.T) {
 	defer kept.Release()
 	dropped, droppedFile := pass(t, 2, 500_000)
 	require.False(t, os.SameFile(keptFile, droppedFile))
-	dropped.Release()
 	for _, rows := range []int{50_000, 900_000} {
-		next, file := pass(t, 3, rows)
+		dropped.Release()
+		require.Eventually(t, func() bool {
+			spares.Lock()
+			defer spares.Unlock()
+			return slices.ContainsFunc(spares.all, func(s *spare) bool { return isUnshared(s.file) })
+		}, spareLife, time.Millisecond)
+		var file os.FileInfo
+		dropped, file = pass(t, 3, rows)
 		require.True(t, os.SameFile(droppedFile, file))
-		next.Release()
 	}
+	dropped.Release()
 	awaitNoSpares(t)
 	require.Equal(t, slices.Repeat([]int64{1}, 100_000), kept.Column(0).(*array.Int64).Values())
 }
