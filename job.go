@@ -65,6 +65,8 @@ type attempt struct {
 	plan     *planner.Plan
 	loads    map[string]*store.Result
 	recorder *store.Recorder
+	// storesFirst is the job's choice, which holds for the whole attempt.
+	storesFirst bool
 	// deferred are the columns to store once the reader has its rows.
 	deferred []*feature.Column
 }
@@ -111,7 +113,7 @@ func (j *job) attempt(ctx context.Context, emit func(arrow.RecordBatch) error) (
 		feature.Warn(outer, "%s", warning)
 	})
 	run := j.service.runner.Stream(a.plan, settings)
-	if j.storesFirst() && j.willHoldAll(a) {
+	if a.storesFirst && j.willHoldAll(a) {
 		return j.storeAndLend(ctx, a, run)
 	}
 	var reached int64
@@ -137,10 +139,10 @@ func (j *job) attempt(ctx context.Context, emit func(arrow.RecordBatch) error) (
 // consult plans with what the store has now. The attempt has no recorder if it must be planned again.
 func (j *job) consult(ctx context.Context, turn int) (a *attempt, err error) {
 	s := j.service
-	a = &attempt{plan: j.plan, loads: map[string]*store.Result{}}
+	a = &attempt{plan: j.plan, loads: map[string]*store.Result{}, storesFirst: j.storesFirst()}
 	var wants []store.Want
 	if j.cache && len(j.storable) > 0 {
-		saved, deferred := j.toSave()
+		saved, deferred := j.toSave(!j.filling && !a.storesFirst)
 		a.plan, err = s.plan(j.plan.Result().Output, j.engines, planner.Reuse{
 			Stored: func(c *feature.Column) bool {
 				if _, asked := a.loads[c.ID]; !asked {
@@ -182,10 +184,9 @@ func (j *job) find(c *feature.Column) *store.Result {
 }
 
 // toSave returns the IDs of the columns to store during the run, and the columns to store after it.
-func (j *job) toSave() (saved map[string]bool, deferred []*feature.Column) {
+func (j *job) toSave(streamed bool) (saved map[string]bool, deferred []*feature.Column) {
 	saved = map[string]bool{}
 	var bytes, cheapBytes int64
-	streamed := !j.filling && !j.storesFirst()
 	for _, id := range slices.Sorted(maps.Keys(j.storable)) {
 		switch column := j.storable[id]; {
 		case column.Cheap && streamed:
