@@ -42,41 +42,33 @@ def parse_flags() -> argparse.Namespace:
     parser.add_argument("--size", nargs="+", type=row_count, help="rows, such as 1000 or 5M")
     parser.add_argument("--shape", nargs="+", choices=SHAPES, metavar="SHAPE", help=shapes)
     parser.add_argument("--peers", nargs="+", type=peer_name, help=f"{', '.join(PEERS)}, or mloda:PandasDataFrame")
-    parser.add_argument("--runs", type=int, help="runs of each peer (default: 5 on the base shape up to 5M, else 3)")
+    parser.add_argument("--runs", type=int, default=5, help="runs of each peer")
     parser.add_argument("--data", type=Path, default=ROOT / "build" / "bench", help="the folder for generated files")
     parser.add_argument("--quick", action="store_true", help=f"only try out {', '.join(TOPICS)}, on small inputs")
     parser.add_argument("--generate-only", action="store_true", help="write the files, and time nothing")
     flags = parser.parse_args()
-    if (flags.runs is not None and flags.runs < 1) or min(flags.size or [SMALL]) < 10:
+    if flags.runs < 1 or min(flags.size or [SMALL]) < 10:
         parser.error("it takes at least one run and ten rows")
     return flags
-
-
-def is_headline(dataset: Dataset) -> bool:
-    """The other cases get fewer peers and runs by default, which keeps the whole to minutes."""
-    return dataset.rows < BASE or (dataset.rows, dataset.shape) == (BASE, "base")
-
-
-def run_count(dataset: Dataset, flags: argparse.Namespace) -> int:
-    return int(flags.runs or (5 if is_headline(dataset) else 3))
 
 
 def peers_for(workload: Workload, dataset: Dataset, chosen: Sequence[str] | None) -> list[str]:
     """Those of the chosen peers that can run the workload. The default leaves out the runs that take minutes."""
     if chosen:
         return [peer for peer in chosen if peer.partition(":")[0] in (*OURS, *workload.peers)]
-    if workload in LIVE_WORKLOADS or is_headline(dataset):
-        # Feast reads no CSV, and needs to only for a training set.
-        unable = "feast" if (workload, dataset.shape) == (POINT_IN_TIME, "csv") else None
-        return [*OURS, *(peer for peer in workload.peers if peer != unable)]
-    return ["fletching", *(workload.shape_peers if dataset.rows == BASE else ["polars"])]
+    if workload in LIVE_WORKLOADS or dataset.rows < BASE or (dataset.rows, dataset.shape) == (BASE, "base"):
+        peers = [*OURS, *workload.peers]
+    else:
+        peers = ["fletching", *(workload.shape_peers if dataset.rows == BASE else [workload.large_peer])]
+    # For a training set Feast reads no CSV, and its join is quadratic in a key's history.
+    if workload == POINT_IN_TIME and dataset.shape in ("csv", "skewed"):
+        return [peer for peer in peers if peer != "feast"]
+    return peers
 
 
 def cases(workload: Workload, flags: argparse.Namespace) -> Iterator[Case]:
     """Without flags, the base shape runs at every size and the other shapes at the base size."""
-    # Only Polars runs at the large size, which is worth its minutes where there is a goal against it.
-    every_size = [SMALL, BASE, LARGE] if "hand-written" in workload.goals else [SMALL, BASE]
-    sizes = flags.size or ([BASE] if flags.shape or workload in LIVE_WORKLOADS else every_size)
+    sizes = flags.size or ([BASE] if flags.shape or workload in LIVE_WORKLOADS else [SMALL, BASE, LARGE])
     for rows in [SMALL] if workload == LIVE else sizes:
         for shape in flags.shape or (workload.shapes if rows == BASE and not flags.size else ["base"]):
             dataset = Dataset(flags.data.resolve(), rows, shape)
@@ -101,10 +93,10 @@ def tables(name: str, flags: argparse.Namespace) -> Iterator[str]:
     elif name == "streaming":
         for rows in flags.size or [STREAMED]:
             print(f"streaming, {rows:,} rows", file=sys.stderr)
-            yield report.streaming_table(streaming.measure_streams(flags.data.resolve(), rows, flags.runs or 3))
+            yield report.streaming_table(streaming.measure_streams(flags.data.resolve(), rows, flags.runs))
     elif chosen := list(cases(WORKLOADS[name], flags)):
         if WORKLOADS[name] in LIVE_WORKLOADS:
-            yield report.live_table([(case, live.measure(case, flags.runs or 5)) for case in announced(chosen)])
+            yield report.live_table([(case, live.measure(case, flags.runs)) for case in announced(chosen)])
         else:
             yield report.comparison_table([(case, measure_aloud(case, flags)) for case in announced(chosen)])
 
@@ -116,7 +108,7 @@ def announced(chosen: Sequence[Case]) -> Iterator[Case]:
 
 
 def measure_aloud(case: Case, flags: argparse.Namespace) -> dict[str, list[Run]]:
-    runs = measure(case, run_count(case.dataset, flags))
+    runs = measure(case, flags.runs)
     for peer in runs:
         print(f"  {peer}: {report.summary(runs[peer])}", file=sys.stderr)
     return runs

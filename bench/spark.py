@@ -39,7 +39,7 @@ def tables(data: Path, quick: bool) -> Iterator[str]:
     if not shutil.which("java") or not _VENV.exists():
         yield "Spark was not measured: it needs Java 17 and `make build/spark-venv/.installed`.\n"
         return
-    sizes, runs = ([1_000], 1) if quick else ([10_000, 2_000_000], 3)
+    sizes, runs = ([1_000], 1) if quick else ([10_000, 2_000_000], 5)
     datasets = [Dataset(data.resolve(), rows) for rows in sizes]
     for dataset in datasets:
         dataset.generate()

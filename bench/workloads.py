@@ -15,8 +15,9 @@ class Workload:
     features: tuple[str, ...]
     # Fletching's rivals. All of them run by default only on the base shape, up to the base size.
     peers: tuple[str, ...] = HAND_WRITTEN
-    # Those that run by default on the other shapes.
+    # Those that run by default on the other shapes, and the one that does at ten times the size.
     shape_peers: tuple[str, ...] = ("polars",)
+    large_peer: str = "polars"
     # How many times faster Fletching should be than a peer, or than the fastest that is "hand-written".
     goals: Mapping[str, float] = field(default_factory=dict)
     # Options of Fletching and mloda alike. An ordered workload adds the dataset's keys and time.
@@ -55,6 +56,7 @@ WINDOWS = Workload(
     ordered=True,
     equalizers={"closed": "both"},
     peers=("mloda", *HAND_WRITTEN),
+    shape_peers=("mloda", "polars"),
     goals={"mloda": 8, "hand-written": 2},
 )
 
@@ -79,6 +81,7 @@ ROWWISE = Workload(
     shapes=("base", "shuffled", "nulls", "csv"),
     peers=("mloda", *HAND_WRITTEN),
     shape_peers=("mloda",),
+    large_peer="mloda",
     goals={"mloda": 2},
 )
 
@@ -87,7 +90,7 @@ POINT_IN_TIME = Workload(
     ("amount", "qty"),
     at_labels=True,
     peers=("feast", *HAND_WRITTEN),
-    shape_peers=HAND_WRITTEN,
+    shape_peers=("feast", *HAND_WRITTEN),
     goals={"feast": 15, "hand-written": 2},
 )
 
