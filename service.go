@@ -106,6 +106,11 @@ type common struct {
 
 // New returns a service, which the caller closes.
 func New(options Options) (*Service, error) {
+	for _, format := range options.Formats {
+		if err := format.Check(); err != nil {
+			return nil, err
+		}
+	}
 	c := &common{
 		duck: &duck.Pool{}, backends: options.Backends, bundled: workers.NewBundled(os.Stderr),
 		budget:    compute.NewBudget(cmp.Or(int64(options.Config.Memory), defaultMemory())),

@@ -33,6 +33,19 @@ type Format struct {
 	Open func(ctx context.Context, files []File, spec Spec) (Reader, error)
 }
 
+// Check refuses a format that could never read a file.
+func (format Format) Check() error {
+	if format.Name == "" || format.Open == nil {
+		return feature.Errorf(feature.Invalid, "format %q needs a Name and an Open", format.Name)
+	}
+	for _, suffix := range format.Suffixes {
+		if suffix != strings.ToLower(filepath.Ext(suffix)) {
+			return feature.Errorf(feature.Invalid, `format %q has the suffix %q, which no file can have; write it like ".csv", in lower case`, format.Name, suffix)
+		}
+	}
+	return nil
+}
+
 // Named reports whether a name is the format's, in any letter case.
 func (format Format) Named(name string) bool {
 	same := func(own string) bool { return strings.EqualFold(own, name) }

@@ -282,6 +282,9 @@ func invoke(n *node, call *feature.Call) (*built, error) {
 		} else if made.parts, err = n.group.BuildParts(call); err != nil {
 			return err
 		}
+		if len(made.parts) == 0 || slices.Contains(feature.Columns(made.parts), nil) {
+			return feature.Errorf(feature.Internal, "group %q built no column; to fail, it returns feature.Failed(err)", n.group.Name)
+		}
 		rows := made.parts[0].Column.Rows
 		if rows == nil && len(call.Inputs) > 0 {
 			rows = call.Inputs[0].Column.Rows

@@ -200,6 +200,13 @@ func (f *fitting) finish(parts []*feature.Column) (err error) {
 			}
 		})
 	}
+	if f.node.onResult && len(f.call.References[orderBy]) > 0 {
+		feature.Walk(parts, isGiven, func(c *feature.Column) {
+			if readsOtherRows(c) {
+				err = errOrderedOnResult
+			}
+		})
+	}
 	for _, part := range parts {
 		if f.learns && !isGiven(part) {
 			f.learnt[part.ID] = true

@@ -157,3 +157,25 @@ func TestResourcesAreNamedAndNeverShown(t *testing.T) {
 		require.NotContains(t, string(shown), "secret")
 	}
 }
+
+func TestOrderedGroupNeedsATimingAtAPointInTime(t *testing.T) {
+	f := newFixture(t)
+	f.group.Options = []feature.Option{{Name: "partition_by", Kind: feature.FeatureList}, {Name: "order_by", Kind: feature.FeatureName}}
+	f.group.Build = func(call *feature.Call) *feature.Column {
+		return feature.Over(feature.Statistic{Kind: feature.Shift, N: 1}, call.Input(), feature.Layout{Order: call.Reference("order_by")}, feature.Frame{})
+	}
+	resolve := func(name string) error {
+		_, _, err := f.resolve(feature.Request{
+			Features: feature.Names(name), Options: feature.Options{"order_by": "ts"},
+			At: &feature.At{Source: "train", On: feature.NameList{"key"}, TimeColumn: "ts"},
+		}, "")
+		return err
+	}
+	require.ErrorContains(t, resolve("train.f64__model"), "give its group a Timing")
+	require.NoError(t, resolve("train.f64__model__sum_7_day_window"))
+	f.group.Timing = feature.AtLatestRow
+	require.NoError(t, resolve("train.f64__model"))
+
+	f.group.Build = func(*feature.Call) *feature.Column { return nil }
+	require.ErrorContains(t, resolve("train.f64__model"), `group "model" built no column`)
+}

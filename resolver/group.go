@@ -42,7 +42,13 @@ func compileGroup(declared *feature.Group) (*group, error) {
 	case len(g.Forms) > 0 && len(g.Names)+len(g.Inputs) > 0:
 		return nil, errors.New("has Forms, so it takes its inputs from the name and cannot set Names or Inputs")
 	}
+	if i := slices.IndexFunc(g.Options, func(option feature.Option) bool { return option.Kind == "" }); i >= 0 {
+		return nil, fmt.Errorf("needs a Kind for its option %q, such as feature.TextValue or feature.PositiveValue", g.Options[i].Name)
+	}
 	for _, declaredForm := range g.Forms {
+		if strings.Contains(declaredForm.Pattern, "__") {
+			return nil, fmt.Errorf(`has the pattern %q, which must be only what follows the last "__" of a name`, declaredForm.Pattern)
+		}
 		var expression strings.Builder
 		names := slices.Collect(maps.Keys(declaredForm.Sets))
 		literals := placeholder.Split(declaredForm.Pattern, -1)

@@ -31,7 +31,7 @@ func (s *session) lookBack(n *node, parts []feature.Named) ([]feature.Named, err
 				c = timeline.Fresh(c, limit)
 			}
 		case n.column == "" && n.group.Timing == feature.UpToTime:
-			return nil, feature.Errorf(feature.Invalid, "at a point in time it takes one column; pick one with ~")
+			return nil, feature.Errorf(feature.Invalid, "at a point in time it must be a single aggregate; pick one column with ~ or, in Go, give its group the Timing AtLatestRow")
 		default:
 			leaks.columns(c)
 			c = timeline.Fresh(timeline.Recall(c), limit)
@@ -111,4 +111,13 @@ func (s *session) probeTime(zoned bool) (feature.Named, error) {
 		return feature.Named{}, feature.Errorf(feature.Invalid, "at needs a time_column, the time of each row of %q", at.Source)
 	}
 	return feature.Named{Name: "now", Column: feature.Now(s.at.rows, zoned)}, nil
+}
+
+var errOrderedOnResult = feature.Errorf(feature.Invalid, "it goes by order_by, but at a point in time it would run across the rows of the at table, "+
+	"and not its source's history; keep its result as a label with keys and a time and look that up or, in Go, give its group a Timing")
+
+func readsOtherRows(c *feature.Column) bool {
+	_, isWindow := c.Op.(feature.Window)
+	op, isCode := c.Op.(feature.Opaque)
+	return isWindow || isCode && !op.RowWise
 }

@@ -39,7 +39,7 @@ func (s *session) match(spec feature.Spec, sc scope) (n *node, err error) {
 		return nil, err
 	}
 	n.name, n.matchedAs, n.given = name, cmp.Or(n.matchedAs, name), append(n.given, own...)
-	n.checks = append(n.checks, spec.Checks...)
+	n.checks, n.onResult = append(n.checks, spec.Checks...), s.at != nil && !sc.history && n.lookup == nil
 	if spec.Type != "" {
 		strict := cmp.Or(settings[strictOption], s.defaults[strictOption], &setting{value: false})
 		declared, err := declare(spec.Type, strict.value)

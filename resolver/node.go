@@ -29,6 +29,8 @@ type node struct {
 	references map[string][]*node
 	// lookup is set where the node's history meets the rows of the at table.
 	lookup *lookup
+	// onResult is set above that, where it is computed on the rows of the at table.
+	onResult bool
 
 	// part picks one of several columns.
 	part string

@@ -87,6 +87,8 @@ func TestBadGroupsAreRefused(t *testing.T) {
 	for message, groups := range map[string][]*feature.Group{
 		`two feature groups are named "powers"`: {custom[6], custom[6]},
 		"must set one of Build and BuildParts":  {{Name: "idle"}},
+		`needs a Kind for its option "size"`:    {operation("sized", "cut", func(g *feature.Group) { g.Options = []feature.Option{{Name: "size"}} })},
+		`what follows the last "__"`:            {operation("cut", "__cut", func(*feature.Group) {})},
 		`spells the option "size"`:              {operation("sized", "cut_{size}", func(*feature.Group) {})},
 	} {
 		_, err := resolver.New(resolver.Catalog{Groups: groups})
