@@ -62,6 +62,10 @@ def same_initial(records: pd.DataFrame, *, score: float = 0.5):
     pairs = records.dropna().merge(records, on="initial")
     return {"left_id": pairs.id_x, "right_id": pairs.id_y, "score": [score] * len(pairs)}
 
+@linkage.deduper(version=1)
+def nothing_alike(records: pd.DataFrame, *, framed: bool):
+    return pd.DataFrame([]) if framed else []
+
 @linkage.linker(version=1)
 def same_town(left: pd.DataFrame, right: pd.DataFrame):
     pairs = left.merge(right, left_on="crn_town", right_on="dh_town")
@@ -278,6 +282,8 @@ def test_custom_steps(fl, folder):
     alike = crn.then("initials", column="crn_company").then("same_initial")
     assert clusters(fl, alike.resolve()) == "123 4 5 6"
     assert clusters(fl, alike.resolve(0.6)) == "13 2 4 5 6"
+    for framed in (False, True):
+        assert clusters(fl, crn.then("nothing_alike", framed=framed).resolve()) == "13 2 4 5 6"
     assert calls(crn.then("initials", column="crn_company", length=1).dedupe("initial")) == []
     assert "initials" in calls(crn.then("initials", column="crn_company", length=2))
     fresh = crn.then("unversioned").dedupe("crn_town")

@@ -274,6 +274,31 @@ def test_a_schema_plans_at_once_and_converts_rows(local):
         live.run({"amount": 1})
 
 
+def test_a_schema_rounds_no_number_and_needs_no_rows(fl):
+    live = fl.prepare("x", schema={"x": pa.int64()})
+    assert last(live.run({"x": [2.0, float("nan"), None]})) == [2, None, None]
+    for rows in ({"x": 1.5}, {"x": [1, 1.5]}, [{"x": Decimal("1.5")}]):
+        with pytest.raises(fletching.RequestError, match="do not make a table"):
+            live.run(rows)
+    assert last(live.run([])) == []
+    assert live.explain().steps
+
+
+def test_lists_of_times_lose_nothing(fl):
+    noon = datetime(2024, 1, 1, 12)
+    assert last(fl.run("x", data={"t": {"x": [pd.NaT, noon]}})) == [None, noon]
+    assert last(fl.prepare("x").run({"x": pd.NaT})) == [None]
+    for other in (noon.date(), noon.astimezone()):
+        with pytest.raises(fletching.RequestError, match=r"x mixes .* and times without a zone"):
+            fl.run("x", data={"t": {"x": [other, noon]}})
+
+
+@pytest.mark.parametrize("bound", [float("nan"), Decimal("inf")])
+def test_a_request_holds_finite_numbers(fl, bound):
+    with pytest.raises(fletching.RequestError, match="NaN or infinity"):
+        fl.run("x", data={"t": {"x": [1]}}, filters=Filter.below("x", bound))
+
+
 def test_a_prepared_request_takes_named_tables(fl):
     prepared = fl.prepare("price&count__multiply_point", links=Link("left", "orders", "prices", "item"))
     orders = {"item": ["a", "b"], "count": [2, 3]}

@@ -55,6 +55,18 @@ def split(amount: float) -> Halves:
 @fletching.feature(fit=lambda ts: ts.median())
 def centred(ts: pd.Series, *, state):
     return ts - state
+
+@fletching.feature(type={"size": float, "note": str})
+def noted(amount: float):
+    return {"size": amount, "note": "large"} if amount > 10 else {"size": amount}
+
+@fletching.feature(fit=lambda ts: pd.NaT)
+def never(ts: pd.Series, *, state):
+    return [state is None] * len(ts)
+
+@fletching.group
+def gain(x: pd.Series, *, order_by: pd.Series):
+    return x[order_by.argsort()].diff()
 """
 
 
@@ -78,11 +90,25 @@ def test_a_result_in_the_order_of_a_column_is_never_taken_by_position(fl, name, 
         ("looked_up", [30, 40, 30, 40, 50]),
         ("masked", [4, 9, None, None, None]),
         ("split~half", [2, 4.5, 8, None, 12.5]),
+        ("never", [True] * 5),
         ("centred", [-20, -10, 0, 10, 20]),
     ],
 )
 def test_idioms(fl, name, expected):
     assert values(fl, name) == expected
+
+
+def test_the_parts_of_a_row_do_not_depend_on_the_rows_beside_it(fl):
+    live = fl.prepare("noted", schema={"amount": "double"})
+    assert live.run({"amount": None}).to_pylist() == [{"noted~size": None, "noted~note": None}]
+    assert live.run({"amount": 1}).to_pylist() == [{"noted~size": 1, "noted~note": None}]
+
+
+def test_an_ordered_function_never_runs_across_the_labels(fl):
+    at = fletching.At({"user_id": [1, 2], "ts": [35, 25]}, on="user_id", time_column="ts")
+    mentions(failure(fletching.RequestError, fl, "tx.amount__gain", order_by="ts", at=at), "rows of the at table")
+    fl.label("gains", ["user_id", "ts", "amount__gain"], order_by="ts", keys="user_id", time="ts")
+    assert values(fl, "gains.amount__gain", at=at) == [7, 5]
 
 
 LOOKUPS = """

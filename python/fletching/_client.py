@@ -124,18 +124,16 @@ class Client:
 
     def explain(self, features: Asked = None, **request: Any) -> Plan:
         """Plans a request without running it."""
-        with self._connection.attached(fields_of(features, request)) as fields:
-            return Plan(self.action("explain", fields))
+        return Plan(self._ask_about("explain", fields_of(features, request)))
 
     def diagnose(self, features: Asked = None, **request: Any) -> Diagnosis:
         """Says how each feature resolves. A wrong request is part of the answer, and raises nothing."""
-        with self._connection.attached(fields_of(features, request)) as fields:
-            return Diagnosis(self.action("diagnose", fields))
+        return Diagnosis(self._ask_about("diagnose", fields_of(features, request)))
 
     def resolve(self, feature: str | Feature | Mapping[str, Any], **fields: Any) -> Resolution:
         """Says which group serves one feature, or why none does. The keywords are those of `Feature`."""
         spec = {"name": feature} if isinstance(feature, str) else as_dict(feature)
-        more = Feature(spec["name"], **fields).to_dict()
+        more = Feature(spec.get("name", ""), **fields).to_dict()
         options = spec.get("options", {}) | more.get("options", {})
         return Resolution(self.action("resolve", spec | more | {"options": options}))
 
@@ -235,6 +233,10 @@ class Client:
 
     def _act(self, action: str, progress: Progress | None = None, /, **body: object) -> Any:
         return self._connection.act(action, {name: it for name, it in body.items() if it is not None}, progress)
+
+    def _ask_about(self, action: str, fields: Mapping[str, Any]) -> Any:
+        with self._connection.attached(fields) as request:
+            return self.action(action, request)
 
     def _act_on(self, action: str, fields: Mapping[str, Any], /, **body: object) -> Any:
         with self._connection.attached(fields) as request:

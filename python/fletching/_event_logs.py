@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import pyarrow as pa
 
 from fletching._reports import Record
+from fletching._request import _listed
 from fletching._tables import converter
 from fletching.errors import RequestError
 
@@ -115,7 +116,3 @@ class EventLog:
     def _collection(self, mode: str, names: Sequence[str] | None, filters: Mapping[str, Any]) -> Collection:
         found = self._ask("event_collection", filters, of=mode, features=_listed(names))
         return Collection(self._client.run(found["request"]), (found["filter"],))
-
-
-def _listed(names: Sequence[str] | None) -> Sequence[str] | None:
-    return [names] if isinstance(names, str) else names

@@ -7,6 +7,8 @@ from datetime import date, time, timedelta
 from decimal import Decimal
 from typing import Any
 
+from fletching.errors import RequestError
+
 A_TABLE_NEEDS_A_NAME = "a table cannot stand here; give it a name in a call's data={'tx': table}, and use that name"
 
 
@@ -22,7 +24,11 @@ _KEYWORDS = {"alias": "as", "with_": "with", "start": "from", "end": "to"}
 
 
 def encode(value: object) -> bytes:
-    return _encoder.encode(value).encode()
+    try:
+        text = _encoder.encode(value)
+    except ValueError as error:
+        raise RequestError(f"a request cannot hold NaN or infinity; write a null as None ({error})") from None
+    return text.encode()
 
 
 def _simpler(value: Any) -> Any:
@@ -34,6 +40,8 @@ def _simpler(value: Any) -> Any:
         case timedelta():
             micros = value // timedelta(microseconds=1)
             return f"{micros}us" if micros % 10**6 else f"{micros // 10**6}s"
+        case Decimal() if not value.is_finite():
+            return float(value)
         case Decimal() if value == value.to_integral_value():
             return int(value)
         case Decimal() if value == Decimal(repr(float(value))):

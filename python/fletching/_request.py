@@ -106,7 +106,7 @@ class Filter(Part):
 
     @classmethod
     def below(cls, column: str, value: Any) -> Self:
-        return cls(column, "max", max=value, max_exclusive=True)
+        return cls(column, "max", value, max_exclusive=True)
 
     @classmethod
     def between(cls, column: str, low: Any, high: Any, *, max_exclusive: bool = False) -> Self:
@@ -126,7 +126,7 @@ class Filter(Part):
         """Keeps these values. None among them admits nulls."""
         if isinstance(values, str):
             raise TypeError(f"give a list of values, such as [{values!r}]")
-        listed = sorted(values, key=repr) if isinstance(values, set) else list(values)
+        listed = sorted(values, key=repr) if isinstance(values, set | frozenset) else list(values)
         return cls(column, "categorical_inclusion", values=listed)
 
 

@@ -1,7 +1,8 @@
 """Converts users' tables to Arrow and back. pandas and Polars are imported only if the user asks for them."""
 
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from datetime import date, datetime
 from typing import Any, Literal, TypeAlias
 
 import pyarrow as pa
@@ -11,6 +12,7 @@ from fletching.errors import RequestError
 Output: TypeAlias = Literal["arrow", "pandas", "polars"]
 
 _KINDS = "a pandas, Polars or PyArrow table, a dict of columns, or a list of dicts"
+_SAFE = {int, str, bool, type(None)}
 
 
 def to_table(rows: Any, schema: pa.Schema | None = None) -> pa.Table:
@@ -19,8 +21,10 @@ def to_table(rows: Any, schema: pa.Schema | None = None) -> pa.Table:
     if _is_series(rows):
         raise TypeError("a Series may be a row or a column; give its to_dict() for a row, or its to_frame()")
     try:
+        if schema is not None and isinstance(rows, list | tuple) and not rows:
+            return schema.empty_table()
         if isinstance(rows, Mapping | list | tuple):
-            return _from_columns(_columns(rows), schema)
+            return _from_columns(_exact_columns(rows, schema), schema)
         table = _from_frame(rows)
         return table if schema is None else table.select(schema.names).cast(schema)
     except (pa.ArrowException, KeyError, OverflowError) as error:
@@ -33,7 +37,7 @@ def to_batch(rows: Any, schema: pa.Schema | None) -> pa.RecordBatch:
         return rows
     if type(rows) is dict:
         try:
-            return pa.RecordBatch.from_pydict(_columns(rows), schema)
+            return pa.RecordBatch.from_pydict(_exact_columns(rows, schema), schema)
         except (pa.ArrowException, KeyError, OverflowError, TypeError):
             pass  # Chunked columns, or a fault that to_table names.
     table = to_table(rows, schema)
@@ -47,6 +51,33 @@ def _from_columns(columns: Mapping[str, Any], schema: pa.Schema | None) -> pa.Ta
         # Values that came out of pandas spell a null as NaN, NaT or NA, whatever their type.
         nulled = {name: pa.array(it, from_pandas=True) for name, it in columns.items() if isinstance(it, list)}
         return pa.Table.from_pydict({**columns, **{name: it.to_pylist() for name, it in nulled.items()}}, schema)
+
+
+def _exact_columns(rows: Any, schema: pa.Schema | None) -> Mapping[str, Any]:
+    return {name: exactly(values, name, schema) for name, values in _columns(rows).items()}
+
+
+def exactly(values: Any, name: str, schema: pa.Schema | None = None) -> Any:
+    """Prepares a list for pyarrow, which would silently cut 1.5 to an integer, and a time to the date before it."""
+    if not isinstance(values, list | tuple) or (kinds := set(map(type, values))) <= _SAFE:
+        return values
+    if any(issubclass(kind, date) for kind in kinds):
+        # pandas' NaT is a datetime, and differs from itself.
+        values = [None if isinstance(it, date) and it != it else it for it in values]
+        if len(forms := {_form_of(it) for it in values if isinstance(it, date)}) > 1:
+            raise pa.ArrowInvalid(f"{name} mixes {' and '.join(sorted(forms))}; give one kind")
+    elif (
+        schema is not None and (at := schema.get_field_index(name)) >= 0 and pa.types.is_integer(schema.field(at).type)
+    ):
+        # An array is cast with a check.
+        return pa.array(values, from_pandas=True)
+    return values
+
+
+def _form_of(value: date) -> str:
+    if not isinstance(value, datetime):
+        return "dates"
+    return "times without a zone" if value.tzinfo is None else "times with a zone"
 
 
 def _columns(rows: Any) -> Mapping[str, Any]:
@@ -64,7 +95,11 @@ def _columns(rows: Any) -> Mapping[str, Any]:
         return {name: _column(value) if _is_column(value) else [value] * length for name, value in rows.items()}
     if not all(isinstance(row, Mapping) for row in rows):
         raise TypeError(f"a list of bare values is not a table; give {_KINDS}")
-    # pyarrow would take the names from the first row alone.
+    return columns_of(rows)
+
+
+def columns_of(rows: Sequence[Mapping[str, Any]]) -> dict[str, list[Any]]:
+    """pyarrow would take the names from the first row alone."""
     return {name: [row.get(name) for row in rows] for name in dict.fromkeys(name for row in rows for name in row)}
 
 

@@ -193,8 +193,7 @@ class Entities:
     def models(self) -> dict[str, dict[str, Any]]:
         """What was chosen and trained, by feature or step. Each can be given back as options or settings."""
         request = self._request | ({"view": self._only()} if self._names else {})
-        with self._client._connection.attached(request) as fields:
-            return dict(self._client.action("entity_model", fields))
+        return dict(self._client._ask_about("entity_model", request))
 
     def lookup_key(self, source: str | None, key: object, to: Names | None = None) -> dict[str, list[str]]:
         """The keys, by source, of the entity that a key belongs to."""
@@ -242,8 +241,7 @@ class Entities:
         if not isinstance(table, str | None):
             request, table = request | {"data": {**request.get("data", {}), "(truth)": table}}, "(truth)"
         given = None if truth is None else {"cluster": truth, "table": table, "key": key, "source": source}
-        asking = Entities(self._client, [request], {})
-        return Listing(asking._ask("evaluate", entities=self._names, truth=given, tag=tag))
+        return Listing(self._client._act_on("entity_evaluate", request, entities=self._names, truth=given, tag=tag))
 
 
 def _is_named(subject: object) -> bool:

@@ -24,6 +24,8 @@ class Reader(Defined):
         if not self.function.positional or (self.settings["suffixes"] and self.settings["schemes"]):
             raise Fault("a reader takes a path if it has suffixes, or a URL if it has schemes, and not both")
         suffixes = ["." + suffix.lower().lstrip(".") for suffix in self.settings["suffixes"]]
+        if several := [suffix for suffix in suffixes if suffix.count(".") > 1]:
+            raise Fault(f"its suffix {several[0]} has several dots; give the last part, less any of compression")
         self.publish(suffixes=suffixes, schemes=schemes_of(self.settings))
         # What `survey` read is kept for the `read` that usually follows.
         self.surveyed: dict[str, pa.Table] = {}

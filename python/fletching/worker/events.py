@@ -1,6 +1,5 @@
 """Detectors and extractors."""
 
-import base64
 import json
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
@@ -86,7 +85,7 @@ class Extractor(Watcher):
         if not schema:
             raise Fault("it needs the type of its value: annotate its result, or give the decorator a type")
         self.schema = schema
-        self.publish(schema=base64.b64encode(schema.serialize()).decode())
+        self.publish(schema=results.schema_text(schema))
 
     def watch(self, params: dict[str, Any], table: pa.Table) -> tuple[None, pa.Table]:
         # Sessions come in the order in which they began. The sort keeps each one's events in theirs.

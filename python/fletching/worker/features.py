@@ -1,10 +1,8 @@
 """Feature functions, groups and generators."""
 
-import base64
 import itertools
 import re
 from collections.abc import Mapping
-from functools import lru_cache
 from typing import Any
 
 import pyarrow as pa
@@ -16,15 +14,6 @@ from fletching.worker.faults import Fault
 from fletching.worker.functions import STATE, Defined, Function
 
 ANY_NUMBER = -1
-
-
-def to_text(schema: pa.Schema | None) -> str | None:
-    return None if schema is None else base64.b64encode(schema.serialize()).decode()
-
-
-@lru_cache
-def from_text(text: str) -> pa.Schema:
-    return pa.ipc.read_schema(pa.py_buffer(base64.b64decode(text)))
 
 
 class OnColumns:
@@ -96,7 +85,7 @@ class Feature(Defined):
             options=list(options.values()),
             rowwise=bool(self.settings["rowwise"] or self.apply.by_value),
             fitted=bool(self.learn),
-            schema=to_text(self.declared),
+            schema=results.schema_text(self.declared),
             **(self.operation(options) if definition.kind == "group" else self.named()),
         )
 
@@ -135,7 +124,7 @@ class Feature(Defined):
         return results.to_result(self.apply(params, table, **fitted), table, planned)
 
     def compute(self, params: dict[str, Any], table: pa.Table) -> tuple[None, pa.Table]:
-        planned = from_text(params["schema"])
+        planned = results.read_schema(params["schema"])
         result = results.conform(self.run(params, table, planned), planned, self.declared is not None)
         return None, result.combine_chunks()
 
@@ -143,7 +132,7 @@ class Feature(Defined):
         """Finds the result's types. They are only a guess where a column has no value."""
         result = self.run(params, table if table.num_rows else results.invented_rows(table.schema), None)
         sure = all(column.null_count < len(column) for column in result.columns)
-        return {"schema": to_text(results.inferred_schema(result)), "sure": sure}, None
+        return {"schema": results.schema_text(results.inferred_schema(result)), "sure": sure}, None
 
     def fit(self, params: dict[str, Any], table: pa.Table) -> tuple[Any, None]:
         assert self.learn

@@ -91,7 +91,7 @@ class Defined:
 
     def __init__(self, definition: Definition) -> None:
         self.settings, self.function = definition.settings, Function(definition.function)
-        self.name = name_of(definition)
+        self.name = given_name(definition)
         version = self.settings.get("version")
         self.entry: dict[str, Any] = {
             "name": self.name,
@@ -104,5 +104,5 @@ class Defined:
         self.entry |= {name: self.settings[name] for name in names if name in self.settings} | more
 
 
-def name_of(definition: Definition) -> str:
+def given_name(definition: Definition) -> str:
     return str(definition.settings["name"] or getattr(definition.function, "__name__", "<unnamed>"))

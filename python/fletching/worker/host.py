@@ -12,7 +12,7 @@ from fletching.worker.connectors import Reader, Writer
 from fletching.worker.events import Detector, Extractor
 from fletching.worker.faults import Fault
 from fletching.worker.features import Feature, Generator
-from fletching.worker.functions import Defined, name_of
+from fletching.worker.functions import Defined, given_name
 from fletching.worker.hooks import Extender, Validator
 from fletching.worker.loading import Importer
 from fletching.worker.methods import Method
@@ -86,4 +86,4 @@ def define(definition: Definition) -> Defined:
         code = getattr(definition.function, "__code__", None)
         facts = {"file": code.co_filename, "line": code.co_firstlineno} if code else {}
         place = f" at {Path(code.co_filename).name}:{code.co_firstlineno}" if code else ""
-        raise Fault(f"the {definition.kind} {name_of(definition)}{place} is wrong: {fault}", **facts) from None
+        raise Fault(f"the {definition.kind} {given_name(definition)}{place} is wrong: {fault}", **facts) from None

@@ -1,6 +1,5 @@
 """Locations, transformers, dedupers, linkers and resolver methods."""
 
-import base64
 from typing import Any
 
 import pyarrow as pa
@@ -24,7 +23,7 @@ class Method(Defined):
         if len(self.forms) != TABLES[self.kind] or not all(form.is_table for form in self.forms):
             raise Fault(f"a {self.kind} takes {TABLES[self.kind]} table(s), and then its settings by keyword")
         self.declared = results.declared_schema(self.settings.get("columns"), None, False)
-        schema = None if self.declared is None else base64.b64encode(self.declared.serialize()).decode()
+        schema = results.schema_text(self.declared)
         self.publish(kind=self.kind, options=list(self.function.options().values()), schema=schema)
 
     def apply(self, params: dict[str, Any], table: pa.Table | None) -> tuple[None, pa.Table]:
@@ -32,10 +31,10 @@ class Method(Defined):
         if table is not None and self.kind == "linker":
             tables = [pa.Table.from_struct_array(column.chunk(0).flatten()) for column in table.columns]
         arguments = [form.of(given) for form, given in zip(self.forms, tables, strict=True)]
-        result = results.to_table(self.function.call(*arguments, **self.function.settings(params)))
-        if "schema" not in params:
+        planned = results.read_schema(params["schema"]) if "schema" in params else None
+        result = results.to_table(self.function.call(*arguments, **self.function.settings(params)), planned)
+        if planned is None:
             return None, results.conform(result, results.inferred_schema(result), False)
-        planned = pa.ipc.read_schema(pa.py_buffer(base64.b64decode(params["schema"])))
         if self.kind != "transformer":
             result = result.select([name for name in planned.names if name in result.column_names])
         for name in {"id", "left_id", "right_id"} & set(result.column_names):

@@ -1,14 +1,16 @@
 """Turns what a function returns into Arrow data of the planned types, or says why it cannot be."""
 
+import base64
 import typing
 from collections.abc import Iterator, Mapping
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
+from functools import lru_cache
 from typing import Any
 
 import pyarrow as pa
 
-from fletching._tables import as_labels, is_labelled
+from fletching._tables import as_labels, columns_of, exactly, is_labelled
 from fletching.worker.arguments import name_of, unwrap
 from fletching.worker.faults import Fault, text_of
 from fletching.worker.order import in_row_order
@@ -33,6 +35,15 @@ TYPE_NAMES = {
     "timestamp_micros": "timestamp[us]",
     "timestamp_millis": "timestamp[ms]",
 }
+
+
+def schema_text(schema: pa.Schema | None) -> str | None:
+    return None if schema is None else base64.b64encode(schema.serialize()).decode()
+
+
+@lru_cache
+def read_schema(text: str) -> pa.Schema:
+    return pa.ipc.read_schema(pa.py_buffer(base64.b64decode(text)))
 
 
 def declared_type(given: Any) -> pa.DataType:
@@ -106,7 +117,7 @@ def to_column(values: Any) -> pa.ChunkedArray:
         if isinstance(values, str | bytes | set | Mapping) or not getattr(values, "ndim", hasattr(values, "__len__")):
             raise Fault(f"it returned {'None' if values is None else f'one {type(values).__name__}'}, not a column")
         try:
-            values = pa.array(values, from_pandas=may_hold_nan(values))
+            values = pa.array(exactly(values, "a column"), from_pandas=may_hold_nan(values))
         except (pa.ArrowException, OverflowError) as error:
             raise Fault(f"it returned values that have no one Arrow type: {text_of(error)}") from None
     return pa.chunked_array([values]) if isinstance(values, pa.Array) else values
@@ -141,8 +152,7 @@ def parts_of(result: Any) -> dict[Any, Any] | None:
     if hasattr(first, "_asdict"):
         return parts_of([row and row._asdict() for row in result])
     if isinstance(first, Mapping):
-        names = dict.fromkeys(name for row in result for name in row or ())
-        return {name: [(row or {}).get(name) for row in result] for name in names}
+        return columns_of([row or {} for row in result])
     return dict(result) if isinstance(result, Mapping) else None
 
 
@@ -152,12 +162,15 @@ def distinct(columns: list[tuple[Any, Any]]) -> dict[Any, Any]:
     return parts
 
 
-def to_table(result: Any) -> pa.Table:
-    """What a reader or a generator returned. A pandas index that has a name is a column."""
+def to_table(result: Any, planned: pa.Schema | None = None) -> pa.Table:
+    """What a reader, a generator or a step returned. A pandas index that has a name is a column."""
     if name_of(type(result)) == "pandas.DataFrame" and any(result.index.names):
         result = result.reset_index()
-    parts = parts_of(list(result) if isinstance(result, Iterator) else result)
-    if not parts:
+    result = list(result) if isinstance(result, Iterator) else result
+    if not (parts := parts_of(result)):
+        # An empty list of rows names no columns, nor does a frame that is made of one.
+        if planned is not None and hasattr(result, "__len__") and len(result) == 0:
+            return planned.empty_table()
         raise Fault(f"it returned {type(result).__name__}, not a table with at least one column")
     columns = {str(name): to_column(values) for name, values in parts.items()}
     if len(lengths := {len(column) for column in columns.values()}) > 1:
@@ -170,6 +183,9 @@ def to_result(result: Any, inputs: pa.Table, planned: pa.Schema | None) -> pa.Ta
     rows = inputs.num_rows
     single = planned is not None and planned.names == [WHOLE] and isinstance(result, list)
     parts = None if single else parts_of(result)
+    if planned is not None and parts is not None and isinstance(result, list):
+        # A key that all of these rows lack is null, as it would be beside rows that have it.
+        parts = {name: [None] * rows for name in planned.names} | {str(name): it for name, it in parts.items()}
     if parts is not None and (not parts or WHOLE in parts):
         raise Fault("it returned a table without columns, or with one that has no name")
     columns = {}
@@ -207,7 +223,7 @@ def is_alike(actual: pa.DataType, planned: pa.DataType, declared: bool) -> bool:
 
 def conform(table: pa.Table, planned: pa.Schema, declared: bool) -> pa.Table:
     basis = "it declares" if declared else "a trial on other rows gave"
-    if not declared and planned.names != table.column_names and table.column_names == [WHOLE] and is_blank(table):
+    if planned.names != table.column_names and table.column_names == [WHOLE] and is_blank(table):
         table = pa.table(dict.fromkeys(planned.names, table[WHOLE]))
     if sorted(table.column_names) != sorted(planned.names):
         raise Fault(f"it returned {spell_parts(table.column_names)}, but {basis} {spell_parts(planned.names)}")

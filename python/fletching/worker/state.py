@@ -28,6 +28,8 @@ def encode(value: Any) -> Any:
             return {key: encode(item) for key, item in value.items()}
         case Mapping():
             return {"$dict": [[encode(key), encode(item)] for key, item in value.items()]}
+        case datetime() if value != value:  # pandas' NaT
+            return None
         case datetime():
             return {"$datetime": value.isoformat()}
         case date():
