@@ -4,7 +4,6 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
-	"encoding/json"
 	"fmt"
 	"io"
 	"io/fs"
@@ -163,25 +162,18 @@ func Settle(ctx context.Context, files []File) error {
 
 // Recall returns what learn finds out about a file, or what it found before, even in another
 // process. The question must differ whenever the answer for the same contents could.
-func Recall[T any](ctx context.Context, file File, question string, learn func() (T, error)) (answer T, err error) {
+func Recall[T any](ctx context.Context, file File, question string, learn func() (T, error)) (T, error) {
 	files := []File{file}
 	if file.unvouched() || Unsettled(files) > 0 {
 		return learn()
 	}
-	text, err := feature.Remember(ctx, Identity(files, question), func() (json.RawMessage, error) {
+	return feature.Recall(ctx, Identity(files, question), true, nil, func() (T, error) {
 		learned, err := learn()
 		if err == nil {
 			err = Verify(files)
 		}
-		if err != nil {
-			return nil, err
-		}
-		return json.Marshal(learned)
+		return learned, err
 	})
-	if err == nil {
-		err = json.Unmarshal(text, &answer)
-	}
-	return answer, err
 }
 
 // Size is the length in bytes of the file as it is stored, which for a member of an archive is the archive's.

@@ -13,6 +13,7 @@ import (
 
 	"fletching/connectors"
 	"fletching/feature"
+	"fletching/internal/jsonscan"
 )
 
 // The values of event_source.
@@ -237,14 +238,14 @@ var roundedID = regexp.MustCompile(`^(\d([.,]\d+)?[eE]\+\d\d|\d{16,}\.0)$`)
 
 // isRounded knows an id such as 2.30002E+16, or a float too long to be exact.
 func isRounded(id []byte) bool {
-	return (is(id, max(len(id)-3, 0), '+') || bytes.HasSuffix(id, []byte(".0"))) && roundedID.Match(id)
+	return (jsonscan.Is(id, max(len(id)-3, 0), '+') || bytes.HasSuffix(id, []byte(".0"))) && roundedID.Match(id)
 }
 
 // id drops the fraction that a column of floats has given a whole number. Text in a table stays as a filter finds it there.
 func (r *rowReader) id(f field) []byte {
 	id := r.joined(f)
 	whole, cut := bytes.CutSuffix(id, []byte(".0"))
-	if cut && len(whole) <= exactDigits && digitsEnd(whole, 0) == len(whole) && len(r.inputs[f]) == 1 &&
+	if cut && len(whole) <= exactDigits && jsonscan.Digits(whole, 0) == len(whole) && len(r.inputs[f]) == 1 &&
 		(r.types == nil || arrow.IsFloating(r.types[r.inputs[f][0].column].ID())) {
 		return whole
 	}
@@ -280,7 +281,7 @@ func (r *rowReader) merge(f field) (object []byte, flaw string) {
 	for _, objectsNow := range []bool{true, false} {
 		for _, in := range r.inputs[f] {
 			cell := r.cell(in)
-			if cell == nil || objectsNow != is(bytes.TrimSpace(cell), 0, '{') {
+			if cell == nil || objectsNow != jsonscan.Is(bytes.TrimSpace(cell), 0, '{') {
 				continue
 			}
 			if r.values.out = r.values.out[:0]; !objectsNow {
@@ -298,10 +299,10 @@ func (r *rowReader) merge(f field) (object []byte, flaw string) {
 }
 
 func (r *rowReader) appendScalar(to []byte, in input, cell []byte) []byte {
-	number := numberEnd(cell, 0) == len(cell)
+	number := isNumber(cell)
 	if r.types == nil || in.path != nil {
 		// Without a type, only what a double holds exactly is taken for a number.
-		if number && digitsEnd(cell, 1) <= exactDigits {
+		if number && jsonscan.Digits(cell, 1) <= exactDigits {
 			return append(to, cell...)
 		}
 		return appendQuoted(to, cell)

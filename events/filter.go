@@ -102,7 +102,7 @@ func (v Values) MarshalJSON() ([]byte, error) {
 type scalar string
 
 func (s *scalar) UnmarshalJSON(data []byte) (err error) {
-	if *s = ""; numberEnd(data, 0) == len(data) {
+	if *s = ""; isNumber(data) {
 		*s = scalar(data)
 	} else if json.Unmarshal(data, (*string)(s)) != nil {
 		return feature.Errorf(feature.Invalid, "a value must be text, a number or null, not %.40s", data)

@@ -7,6 +7,8 @@ import (
 	"strconv"
 	"unicode/utf16"
 	"unicode/utf8"
+
+	"fletching/internal/jsonscan"
 )
 
 const maxNesting = 200
@@ -47,10 +49,8 @@ func (r *respeller) member(key []byte) []byte {
 
 // peek skips white space, and returns the next byte or 0.
 func (r *respeller) peek() byte {
-	for ; r.at < len(r.in); r.at++ {
-		if c := r.in[r.at]; c > ' ' || c != ' ' && c != '\t' && c != '\n' && c != '\r' {
-			return c
-		}
+	if r.at = jsonscan.Space(r.in, r.at); r.at < len(r.in) {
+		return r.in[r.at]
 	}
 	return 0
 }
@@ -71,7 +71,7 @@ func (r *respeller) value() bool {
 
 var words = [][2]string{
 	{"null", "null"}, {"true", "true"}, {"false", "false"}, {"None", "null"}, {"True", "true"}, {"False", "false"},
-	{"NaN", "NaN"}, {"nan", "NaN"}, {"Infinity", "Infinity"}, {"inf", "Infinity"}, {"-Infinity", "-Infinity"}, {"-inf", "-Infinity"},
+	{"NaN", "NaN"}, {"nan", "NaN"}, {"inf", "Infinity"}, {"-inf", "-Infinity"},
 }
 
 func (r *respeller) word() bool {
@@ -85,67 +85,27 @@ func (r *respeller) word() bool {
 }
 
 func (r *respeller) number() bool {
-	end := numberEnd(r.in, r.at)
-	if end == r.at {
-		return false
+	end, ok := jsonscan.Number(r.in, r.at)
+	if ok {
+		r.out, r.at = append(r.out, r.in[r.at:end]...), end
 	}
-	r.out, r.at = append(r.out, r.in[r.at:end]...), end
-	return true
+	return ok
 }
 
-// numberEnd returns the end of the JSON number that starts at a place, or that place.
-func numberEnd(text []byte, start int) int {
-	first := start
-	if is(text, first, '-') {
-		first++
-	}
-	end := digitsEnd(text, first)
-	if end == first || text[first] == '0' && end > first+1 {
-		return start
-	}
-	if is(text, end, '.') {
-		if first, end = end+1, digitsEnd(text, end+1); end == first {
-			return start
-		}
-	}
-	if is(text, end, 'e') || is(text, end, 'E') {
-		if first = end + 1; is(text, first, '+') || is(text, first, '-') {
-			first++
-		}
-		if end = digitsEnd(text, first); end == first {
-			return start
-		}
-	}
-	return end
+// isNumber holds for a finite number as JSON spells it.
+func isNumber(text []byte) bool {
+	end, ok := jsonscan.Number(text, 0)
+	return ok && end == len(text) && !bytes.HasSuffix(text, []byte("Infinity"))
 }
-
-func is(text []byte, at int, c byte) bool { return at < len(text) && text[at] == c }
-
-func digitsEnd(text []byte, at int) int {
-	for at < len(text) && text[at]-'0' < 10 {
-		at++
-	}
-	return at
-}
-
-// special are the bytes that may end a string or need an escape.
-var special = func() (table [256]bool) {
-	for c := range table {
-		table[c] = c < ' ' || c == '"' || c == '\'' || c == '\\'
-	}
-	return table
-}()
 
 func (r *respeller) text(quote byte) bool {
-	in, end := r.in, r.at+1
-	for end < len(in) && !special[in[end]] {
-		end++
+	if quote == '"' {
+		if end, escaped, ok := jsonscan.String(r.in, r.at); ok && !escaped {
+			r.out, r.at = append(r.out, r.in[r.at:end]...), end
+			return true
+		}
 	}
-	if quote == '"' && is(in, end, quote) {
-		r.out, r.at = append(r.out, in[r.at:end+1]...), end+1
-		return true
-	}
-	plain, length := appendUnquoted(r.spare[:0], in[r.at:])
+	plain, length := appendUnquoted(r.spare[:0], r.in[r.at:])
 	r.spare, r.out, r.at = plain, appendQuoted(r.out, plain), r.at+length
 	return length > 0
 }

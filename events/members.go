@@ -12,6 +12,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/memory"
 
 	"fletching/feature"
+	"fletching/internal/jsonscan"
 )
 
 // member is a value within one of an event's objects, such as event_data.level.
@@ -71,7 +72,7 @@ func appendValue(to, value []byte) ([]byte, kinds) {
 	case value[0] == 't' || value[0] == 'f':
 		kind = booleans
 	case value[0] == '{' || value[0] == '[':
-	case digitsEnd(value, 1) < len(value):
+	case jsonscan.Digits(value, 1) < len(value):
 		kind = fractions
 	case len(value) <= exactDigits:
 		kind = integers

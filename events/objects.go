@@ -3,6 +3,8 @@ package events
 import (
 	"bytes"
 	"encoding/json"
+
+	"fletching/internal/jsonscan"
 )
 
 // objects reads the cells that hold JSON objects, and the values within them.
@@ -14,7 +16,7 @@ type objects struct {
 
 // read appends a cell's object to out, and reports whether it is one. Null is an empty object.
 func (o *objects) read(cell []byte) bool {
-	if cell = bytes.TrimSpace(cell); is(cell, 0, '"') {
+	if cell = bytes.TrimSpace(cell); jsonscan.Is(cell, 0, '"') {
 		var length int
 		if o.plain, length = appendUnquoted(o.plain[:0], cell); length != len(cell) {
 			return false
@@ -26,7 +28,7 @@ func (o *objects) read(cell []byte) bool {
 	} else if cell[0] == '[' {
 		cell = fromPairs(cell)
 	}
-	return is(cell, 0, '{') && o.respell(cell)
+	return jsonscan.Is(cell, 0, '{') && o.respell(cell)
 }
 
 // fromPairs returns a list of keys and values as an object, or nil. Maps have that form, and so do
@@ -49,7 +51,7 @@ func fromPairs(list []byte) []byte {
 			continue
 		}
 		for _, kind := range []string{"float_value", "double_value", "int_value", "string_value"} {
-			if value, has := typed[kind]; has && (string(value) != "null" || is(object[*pair.Key], 0, '{')) {
+			if value, has := typed[kind]; has && (string(value) != "null" || jsonscan.Is(object[*pair.Key], 0, '{')) {
 				object[*pair.Key] = value
 			}
 		}
@@ -62,12 +64,12 @@ func fromPairs(list []byte) []byte {
 func (o *objects) find(path [][]byte) []byte {
 	value := o.member(path[0])
 	for _, key := range path[1:] {
-		if is(value, 0, '"') {
+		if jsonscan.Is(value, 0, '"') {
 			o.plain, _ = appendUnquoted(o.plain[:0], value)
 		} else {
 			o.plain = append(o.plain[:0], value...)
 		}
-		if o.inner.out = o.inner.out[:0]; !is(bytes.TrimSpace(o.plain), 0, '{') || !o.inner.respell(o.plain) {
+		if o.inner.out = o.inner.out[:0]; !jsonscan.Is(bytes.TrimSpace(o.plain), 0, '{') || !o.inner.respell(o.plain) {
 			return nil
 		}
 		value = o.inner.member(key)

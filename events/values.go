@@ -6,6 +6,9 @@ import (
 	"regexp"
 	"strconv"
 	"time"
+
+	"fletching/internal/digits"
+	"fletching/internal/jsonscan"
 )
 
 func isNull(cell []byte) bool {
@@ -29,7 +32,7 @@ type scanner struct {
 }
 
 func (s *scanner) number(least, most int) (n int) {
-	end := min(digitsEnd(s.rest, 0), most)
+	end := min(jsonscan.Digits(s.rest, 0), most)
 	for _, digit := range s.rest[:end] {
 		n = 10*n + int(digit-'0')
 	}
@@ -40,7 +43,7 @@ func (s *scanner) number(least, most int) (n int) {
 // skip moves past one of some bytes, and returns it or 0.
 func (s *scanner) skip(among string) byte {
 	for i := range len(among) {
-		if is(s.rest, 0, among[i]) {
+		if jsonscan.Is(s.rest, 0, among[i]) {
 			s.rest = s.rest[1:]
 			return among[i]
 		}
@@ -50,12 +53,12 @@ func (s *scanner) skip(among string) byte {
 
 // micros reads the digits after a point.
 func (s *scanner) micros() int {
-	digits := digitsEnd(s.rest, 0)
+	length := jsonscan.Digits(s.rest, 0)
 	micros := s.number(1, 6)
-	for range 6 - digits {
+	for range 6 - length {
 		micros *= 10
 	}
-	s.rest = s.rest[digitsEnd(s.rest, 0):]
+	s.rest = s.rest[jsonscan.Digits(s.rest, 0):]
 	return micros
 }
 
@@ -63,8 +66,8 @@ func (s *scanner) micros() int {
 // an offset, without which the time is in zone; or else a count since 1970.
 func parseTime(cell []byte, zone *time.Location) (micros int64, ok bool) {
 	s := scanner{rest: bytes.TrimSpace(cell)}
-	if digits := digitsEnd(s.rest, 0); digits > 4 {
-		return parseEpoch(s, digits)
+	if length := jsonscan.Digits(s.rest, 0); length > 4 {
+		return parseEpoch(s, length)
 	}
 	year := s.number(4, 4)
 	s.skip("-/")
@@ -81,28 +84,23 @@ func parseTime(cell []byte, zone *time.Location) (micros int64, ok bool) {
 			}
 		}
 	}
-	offset := 0
-	if s.skip(" "); string(s.rest) == "Z" || string(s.rest) == "UTC" {
+	s.skip(" ")
+	offset, zoned := digits.Offset(s.rest)
+	if zoned || string(s.rest) == "UTC" {
 		s.rest, zone = nil, time.UTC
-	} else if sign := s.skip("+-"); sign != 0 {
-		offset, zone = 60*s.number(2, 2), time.UTC
-		s.skip(":")
-		if offset += s.number(0, 2); sign == '-' {
-			offset = -offset
-		}
 	}
 	moment := time.Date(year, time.Month(month), day, hour, minute, second, 0, zone)
-	exists := month >= 1 && month <= 12 && day >= 1 && (day <= 28 || moment.Day() == day) && hour < 24 && minute < 60 && second < 60
-	return moment.UnixMicro() + int64(fraction) - int64(offset)*60e6, exists && !s.failed && len(s.rest) == 0
+	_, exists := digits.Days(year, month, day)
+	return moment.UnixMicro() + int64(fraction) - offset*1e6, exists && hour < 24 && minute < 60 && second < 60 && !s.failed && len(s.rest) == 0
 }
 
 // parseEpoch tells seconds, milliseconds, microseconds and nanoseconds by their digits, which is certain from 2001 to 2286.
-func parseEpoch(s scanner, digits int) (micros int64, ok bool) {
-	if digits < 10 || digits > 19 || digits%3 != 1 {
+func parseEpoch(s scanner, length int) (micros int64, ok bool) {
+	if length < 10 || length > 19 || length%3 != 1 {
 		return 0, false
 	}
 	micros = int64(s.number(10, 10)) * 1e6
-	if digits > 10 || s.skip(".") != 0 {
+	if length > 10 || s.skip(".") != 0 {
 		micros += int64(s.micros())
 	}
 	return micros, !s.failed && (len(s.rest) == 0 || string(s.rest) == ".0")

@@ -11,6 +11,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/arrow-go/v18/arrow/ipc"
 
+	"fletching/compute"
 	"fletching/compute/sqlgen"
 	"fletching/feature"
 	"fletching/internal/batches"
@@ -32,9 +33,8 @@ func (j *job) send(ctx context.Context, types []arrow.DataType, rows feature.Str
 	err := rows(ctx, func(batch arrow.RecordBatch) error {
 		for i, values := range batch.Columns() {
 			collectors[i].Append(values)
-			size += bytesOf(values)
 		}
-		if count += batch.NumRows(); j.sent+size+8*count > planner.SendLimit {
+		if count, size = count+batch.NumRows(), size+compute.Bytes(batch); j.sent+size+8*count > planner.SendLimit {
 			return errTooMuchToSend
 		}
 		return nil
@@ -59,19 +59,6 @@ func (j *job) send(ctx context.Context, types []arrow.DataType, rows feature.Str
 
 var errTooMuchToSend = feature.Errorf(feature.Exhausted, "more than %d MiB of rows would be sent to Spark; store the source as Parquet "+
 	`where Spark can read it, or declare it with a spark:// url; to write a result there, compute it with "engines": ["spark"]`, planner.SendLimit>>20)
-
-// bytesOf is about the size of the values, of which a slice's buffers may hold many more.
-func bytesOf(values arrow.Array) int64 {
-	switch values := values.(type) {
-	case interface{ ValueBytes() []byte }:
-		return int64(len(values.ValueBytes()))
-	case array.ListLike:
-		first, _ := values.ValueOffsets(0)
-		_, end := values.ValueOffsets(values.Len() - 1)
-		return int64(values.ListValues().Data().SizeInBytes()) * (end - first) / int64(max(values.ListValues().Len(), 1))
-	}
-	return int64(values.Len() * max(vector.Width(values.DataType()), 1))
-}
 
 func (j *job) sendConstants(table sqlgen.Table) (err error) {
 	names, columns := make([]string, len(table.Columns)), make([]arrow.Array, len(table.Columns))

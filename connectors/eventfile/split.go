@@ -7,7 +7,7 @@ import (
 	"iter"
 	"slices"
 
-	"fletching/connectors/internal/jsonscan"
+	"fletching/internal/jsonscan"
 )
 
 var newline, carriageReturn = []byte("\n"), []byte("\r")

@@ -6,9 +6,9 @@ import (
 	"io"
 	"slices"
 
-	"fletching/connectors/internal/jsonscan"
 	"fletching/connectors/internal/text"
 	"fletching/feature"
+	"fletching/internal/jsonscan"
 )
 
 // maxByColumns is the size of the largest file of columns, which is turned into rows in memory.

@@ -9,9 +9,9 @@ import (
 	"strings"
 
 	"fletching/connectors"
-	"fletching/connectors/internal/jsonscan"
 	"fletching/connectors/internal/text"
 	"fletching/feature"
+	"fletching/internal/jsonscan"
 )
 
 const (

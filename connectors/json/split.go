@@ -5,8 +5,8 @@ import (
 	"fmt"
 
 	"fletching/connectors"
-	"fletching/connectors/internal/jsonscan"
 	"fletching/connectors/internal/text"
+	"fletching/internal/jsonscan"
 )
 
 // splitter finds objects that follow one another, or that stand in an array.

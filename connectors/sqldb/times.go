@@ -3,7 +3,7 @@ package sqldb
 import (
 	"time"
 
-	"fletching/connectors/internal/digits"
+	"fletching/internal/digits"
 )
 
 // MicrosPerDay is the length of a day.
@@ -20,8 +20,8 @@ func ParseTime(text []byte) (micros int64, zoned, ok bool) {
 		return days * MicrosPerDay, false, ok
 	}
 	clock, rest := parseClock(text[11:], 2)
-	offset := parseOffset(rest)
-	return days*MicrosPerDay + clock - offset, len(rest) > 0, (text[10] == ' ' || text[10] == 'T') && clock >= 0 && clock < MicrosPerDay && offset != badOffset
+	offset, zoned := digits.Offset(rest)
+	return days*MicrosPerDay + clock - offset*1e6, zoned, (text[10] == ' ' || text[10] == 'T') && clock >= 0 && clock < MicrosPerDay && (zoned || len(rest) == 0)
 }
 
 // ParseSpan reads a signed number of hours, minutes and seconds, such as -838:59:59.5, as microseconds.
@@ -67,31 +67,6 @@ func parseClock(text []byte, hourDigits int) (micros int64, rest []byte) {
 
 // microsAt has the worth of a digit at each place from the point.
 var microsAt = [...]int64{1: 1e5, 1e4, 1e3, 100, 10, 1}
-
-const badOffset = -1
-
-// parseOffset reads nothing, Z, +HH, +HHMM or +HH:MM, as microseconds.
-func parseOffset(text []byte) int64 {
-	if len(text) == 0 || string(text) == "Z" {
-		return 0
-	}
-	if len(text) < 3 || text[0] != '+' && text[0] != '-' {
-		return badOffset
-	}
-	hours, minutes := number(text[1:3]), int64(0)
-	if rest := text[3:]; len(rest) == 2 || len(rest) == 3 && rest[0] == ':' {
-		minutes = number(rest[len(rest)-2:])
-	} else if len(rest) > 0 {
-		return badOffset
-	}
-	if hours|minutes < 0 || hours > 23 || minutes > 59 {
-		return badOffset
-	}
-	if text[0] == '-' {
-		return -(hours*60 + minutes) * 60e6
-	}
-	return (hours*60 + minutes) * 60e6
-}
 
 // number is negative unless the text is all digits.
 func number(text []byte) (n int64) {

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"time"
 
-	"fletching/connectors/internal/digits"
+	"fletching/internal/digits"
 )
 
 // cursor reads text from left to right.

@@ -8,8 +8,8 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
 
-	"fletching/connectors/internal/jsonscan"
 	"fletching/feature"
+	"fletching/internal/jsonscan"
 )
 
 // An object with more keys has data for keys, such as ids, and stays text. So does what lies deeper.

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"fletching/connectors/internal/digits"
+	"fletching/internal/digits"
 )
 
 // run reads cells for as long as they have a usual spelling, and returns how many it read.

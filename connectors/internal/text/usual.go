@@ -6,7 +6,7 @@ import (
 	"strconv"
 	"time"
 
-	"fletching/connectors/internal/digits"
+	"fletching/internal/digits"
 )
 
 // The spellings that programs write are read here, quickly. The other files have all the rest.
@@ -167,17 +167,8 @@ func readInstant(cell []byte) (seconds, nanos int64, e evidence) {
 }
 
 func readOffset(zone []byte) (seconds int64, ok bool) {
-	if string(zone) == "Z" || string(zone) == " UTC" || string(zone) == " GMT" {
+	if string(zone) == " UTC" || string(zone) == " GMT" {
 		return 0, true
 	}
-	hours, minutes := digits.Pair(zone, 1), int64(0)
-	if len(zone) == len("+0000") || len(zone) == len("+00:00") && zone[3] == ':' {
-		minutes = digits.Pair(zone, len(zone)-2)
-	} else if len(zone) != len("+00") {
-		return 0, false
-	}
-	if seconds = 3600*hours + 60*minutes; zone[0] == '-' {
-		seconds = -seconds
-	}
-	return seconds, hours <= 23 && minutes <= 59 && (zone[0] == '+' || zone[0] == '-')
+	return digits.Offset(zone)
 }

@@ -90,10 +90,8 @@ func build(call *feature.Call) ([]feature.Named, error) {
 	case r.probabilities && r.counts() && r.k > maxProbabilities:
 		return nil, errProbabilities(r.k)
 	}
-	if r.algorithm == "spectral" || r.algorithm == "affinity" {
-		if r.scikit, err = fitting.OpenScikitLearn(call); err != nil {
-			return nil, err
-		}
+	if r.scikit, err = fitting.ScikitLearnFor(call, "spectral", "affinity"); err != nil {
+		return nil, err
 	}
 	describe := r.inPlace
 	if r.algorithm == "kmeans" || r.algorithm == "affinity" {

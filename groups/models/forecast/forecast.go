@@ -83,10 +83,8 @@ func build(call *feature.Call) (parts []feature.Named, err error) {
 	if err != nil {
 		return nil, err
 	}
-	if r.algorithm == "randomforest" || r.algorithm == "gbr" || r.algorithm == "svr" {
-		if r.scikit, err = fitting.OpenScikitLearn(call); err != nil {
-			return nil, err
-		}
+	if r.scikit, err = fitting.ScikitLearnFor(call, "randomforest", "gbr", "svr"); err != nil {
+		return nil, err
 	}
 	ahead, err := r.future()
 	if err != nil {

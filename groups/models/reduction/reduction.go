@@ -89,10 +89,8 @@ func build(call *feature.Call) ([]feature.Named, error) {
 	case len(inputs) > maxInputs:
 		return nil, feature.Errorf(feature.Exhausted, "it has %d inputs, above the limit of %d", len(inputs), maxInputs)
 	}
-	if r.algorithm != "pca" && r.algorithm != "lda" {
-		if r.scikit, err = fitting.OpenScikitLearn(call); err != nil {
-			return nil, err
-		}
+	if r.scikit, err = fitting.ScikitLearnFor(call, "ica", "tsne", "isomap"); err != nil {
+		return nil, err
 	}
 	describe := r.project
 	if r.algorithm == "tsne" || r.algorithm == "isomap" {

@@ -2,6 +2,7 @@ package fitting
 
 import (
 	"context"
+	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/memory"
@@ -21,10 +22,10 @@ type ScikitLearn struct {
 	libraries string
 }
 
-// OpenScikitLearn puts the installation into a call's identity, so that nothing stored outlives an upgrade.
+// ScikitLearnFor puts the installation into the identity of a call of one of some algorithms, so that nothing stored outlives an upgrade.
 // It comes before the call fits or computes. One that loads its state needs none, and a live one can do no other.
-func OpenScikitLearn(call *feature.Call) (ScikitLearn, error) {
-	if call.Loaded || call.Live {
+func ScikitLearnFor(call *feature.Call, algorithms ...string) (ScikitLearn, error) {
+	if call.Loaded || call.Live || !slices.Contains(algorithms, call.Text("algorithm")) {
 		return ScikitLearn{}, nil
 	}
 	if call.Python == nil {

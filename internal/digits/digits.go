@@ -67,6 +67,24 @@ func Date(text []byte) (days int64, year int, ok bool) {
 	return days, year, shaped && ok
 }
 
+// Offset reads Z, +HH, +HHMM or +HH:MM, as seconds east of UTC.
+func Offset(zone []byte) (seconds int64, ok bool) {
+	hours, minutes := Pair(zone, 1), int64(0)
+	if len(zone) == len("+0000") || len(zone) == len("+00:00") && zone[3] == ':' {
+		minutes = Pair(zone, len(zone)-2)
+	} else if len(zone) != len("+00") {
+		return 0, string(zone) == "Z"
+	}
+	switch seconds = 3600*hours + 60*minutes; {
+	case hours > 23 || minutes > 59:
+	case zone[0] == '+':
+		return seconds, true
+	case zone[0] == '-':
+		return -seconds, true
+	}
+	return 0, false
+}
+
 // Clock reads eight characters such as 23:59:59, as seconds since midnight.
 func Clock(text []byte) (seconds int64, ok bool) {
 	clock, shaped := pairsOf(text, timePattern, timeMarks)

@@ -56,7 +56,8 @@ func word(text []byte, at int, word string) (int, bool) {
 	return at, false
 }
 
-func digits(text []byte, at int) int {
+// Digits returns the first place from at that holds no digit.
+func Digits(text []byte, at int) int {
 	for at < len(text) && text[at]-'0' <= 9 {
 		at++
 	}
@@ -68,7 +69,7 @@ func Number(text []byte, at int) (int, bool) {
 	if Is(text, at, '-') {
 		at++
 	}
-	end := digits(text, at)
+	end := Digits(text, at)
 	if end == at {
 		return word(text, at, "Infinity")
 	}
@@ -76,7 +77,7 @@ func Number(text []byte, at int) (int, bool) {
 		return at, false
 	}
 	if Is(text, end, '.') {
-		if at, end = end+1, digits(text, end+1); end == at {
+		if at, end = end+1, Digits(text, end+1); end == at {
 			return at, false
 		}
 	}
@@ -84,7 +85,7 @@ func Number(text []byte, at int) (int, bool) {
 		if at = end + 1; Is(text, at, '+') || Is(text, at, '-') {
 			at++
 		}
-		end = digits(text, at)
+		end = Digits(text, at)
 	}
 	return end, end > at
 }
