@@ -38,7 +38,7 @@ func (l *Log) distinct(ctx context.Context, of string, fields map[string]field) 
 	if err != nil {
 		return nil, err
 	}
-	r.warnOfSkipped(ctx)
+	r.warnOfSource(ctx)
 	values, key := []string{}, feature.Named{Name: of, Column: events.column(f.String())}
 	err = l.env.Compute(feature.Columns(events.rows.Reduce(key).KeyColumns()))(ctx, func(batch arrow.RecordBatch) error {
 		text := batch.Column(0).(*array.String)
@@ -73,7 +73,7 @@ func (l *Log) Dates(ctx context.Context) (Dates, error) {
 	if err != nil {
 		return Dates{}, err
 	}
-	r.warnOfSkipped(ctx)
+	r.warnOfSource(ctx)
 	census, err := r.census(ctx, events)
 	return census.Dates, err
 }
@@ -100,7 +100,7 @@ func (l *Log) Census(ctx context.Context, generated bool) (Census, error) {
 }
 
 func (r *reading) census(ctx context.Context, events view) (Census, error) {
-	census, times := Census{Skipped: r.skipped.Count, FirstSkipped: r.skipped.First}, events.column(timestamp.String())
+	census, times := Census{Skipped: r.surveyed.Skipped.Count, FirstSkipped: r.surveyed.Skipped.First}, events.column(timestamp.String())
 	columns := []*feature.Column{
 		feature.Reduce(of(feature.Min), times), feature.Reduce(of(feature.Max), times), feature.Reduce(of(feature.Distinct), events.column(sessionColumn)),
 	}

@@ -47,6 +47,8 @@ func (r *reading) detection(ctx context.Context, d detector, played view) (detec
 	if d.Events = slices.Concat(d.Events, d.Sequence); len(d.Events) == 0 && d.function != nil {
 		d.Events = d.function.Events
 	}
+	r.warnOfNames(ctx, d.name, played.vocabulary, d.Events)
+	r.warnOfKeys(ctx, d.name, played.vocabulary, d.Events, slices.AppendSeq([]string{d.Where, d.Same}, maps.Values(d.Data))...)
 	where := r.watched(ctx, played, d.Watching, nil)
 	if err := blamed(d.name, where); err != nil {
 		return nil, nil, err

@@ -7,6 +7,7 @@ import (
 	"regexp"
 	"slices"
 	"strconv"
+	"strings"
 	"unicode/utf8"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -56,9 +57,10 @@ type rowReader struct {
 	// replaced are the generated events that detectors make anew.
 	replaced []string
 
-	event   event
-	kinds   []kinds
-	skipped faults
+	event      event
+	kinds      []kinds
+	skipped    faults
+	vocabulary vocabulary
 
 	cells           [][]byte
 	objects, values objects
@@ -70,11 +72,12 @@ type rowReader struct {
 // each passes on the events that are chosen.
 func (r *rowReader) each(use func(*event)) error {
 	r.event.members, r.kinds, r.offsets = make([][]byte, len(r.members)), make([]kinds, len(r.members)), map[string][]byte{}
+	r.vocabulary = newVocabulary()
 	for row := range r.rows {
 		chosen, flaw := false, row.Flaw
 		if flaw == "" {
 			r.cells, r.spelled, r.objects.out = row.Cells, r.spelled[:0], r.objects.out[:0]
-			chosen, flaw = r.read()
+			chosen, flaw = r.read(row.Line <= sampledRows)
 		}
 		switch {
 		case flaw == "" && chosen:
@@ -104,7 +107,7 @@ func unreadable(f field, cell []byte, wanted string) string {
 var textFields = [...]field{sessionID, userID, appID, eventName, logVersion, appVersion, appBranch, eventSource, timeOffset}
 
 // read tests the filters as early as it can, so that a fault in a row that a backend could have skipped goes unnoticed everywhere.
-func (r *rowReader) read() (chosen bool, flaw string) {
+func (r *rowReader) read(sampled bool) (chosen bool, flaw string) {
 	e := &r.event
 	for _, f := range textFields {
 		if f == sessionID || f == userID {
@@ -129,9 +132,13 @@ func (r *rowReader) read() (chosen bool, flaw string) {
 			return false, unreadable(eventIndex, cell, "a whole number")
 		}
 	}
+	holds, newName := r.vocabulary.holdsOf(e.text[eventName], len(r.members))
 	for _, f := range objectFields {
-		if flaw = r.readObject(f); flaw != "" {
+		if flaw = r.readObject(f, holds); flaw != "" {
 			return false, flaw
+		}
+		if (sampled || newName) && len(r.members) > 0 {
+			r.vocabulary.sample(f.String(), e.text[f])
 		}
 	}
 	for i, value := range e.members {
@@ -149,8 +156,14 @@ func (r *rowReader) cell(in input) []byte {
 		if r.values.out = r.values.out[:0]; !r.values.read(cell) {
 			return nil
 		}
-		start, kind := len(r.spelled), kinds(0)
-		if r.spelled, kind = appendValue(r.spelled, r.values.find(in.path)); kind == 0 {
+		start, kind, value := len(r.spelled), kinds(0), r.values.find(in.path)
+		if found, met := r.vocabulary.Mapped[in.name]; !found {
+			if r.vocabulary.Mapped[in.name] = value != nil; !met {
+				column, _, _ := strings.Cut(in.name, ".")
+				r.vocabulary.sample(column, r.values.out)
+			}
+		}
+		if r.spelled, kind = appendValue(r.spelled, value); kind == 0 {
 			return nil
 		}
 		cell = r.spelled[start+1:]
@@ -252,7 +265,8 @@ func (r *rowReader) id(f field) []byte {
 	return id
 }
 
-func (r *rowReader) readObject(f field) (flaw string) {
+// readObject also notes which members the event holds.
+func (r *rowReader) readObject(f field, holds []bool) (flaw string) {
 	var cell []byte
 	if from := r.inputs[f]; len(from) > 0 && from[0].key == "" {
 		cell = r.cell(from[0])
@@ -268,7 +282,9 @@ func (r *rowReader) readObject(f field) (flaw string) {
 		if !slices.Contains(m.objects, f) {
 			continue
 		}
-		if value, kind := appendValue(r.event.members[i][:0], r.objects.find(m.path)); kind != 0 || f == m.objects[0] {
+		found := r.objects.find(m.path)
+		holds[i] = holds[i] || found != nil
+		if value, kind := appendValue(r.event.members[i][:0], found); kind != 0 || f == m.objects[0] {
 			r.event.members[i] = value
 		}
 	}

@@ -36,7 +36,8 @@ func (r *reading) generate(ctx context.Context, detections []detection) (*withGe
 		return nil, err
 	}
 	all := &withGenerated{sorted: given, survey: given.survey, added: make([][]addition, len(given.chunks))}
-	all.survey.Kinds = slices.Clone(given.survey.Kinds)
+	all.survey.Kinds, all.survey.Vocabulary = slices.Clone(given.survey.Kinds), newVocabulary()
+	all.survey.Vocabulary.add(given.survey.Vocabulary)
 	for i, detect := range detections {
 		c := collector{withGenerated: all, name: []byte(r.detectors[i].name), values: make([]textColumn, len(r.members))}
 		err := detect(ctx, c.add)
@@ -77,12 +78,20 @@ func (c *collector) add(row int64, data []byte) error {
 	c.names.add(c.name)
 	c.sources.add(generatedText)
 	c.data.add(c.objects.out)
+	holds, first := c.survey.Vocabulary.holdsOf(c.name, len(c.members))
+	if first {
+		c.survey.Vocabulary.sample(eventData.String(), c.objects.out)
+	}
 	for i, m := range c.members {
 		if m.inData() {
-			var kind kinds
-			c.value, kind = appendValue(c.value[:0], c.objects.find(m.path))
-			c.values[i].add(c.value)
-			c.survey.Kinds[i] |= kind
+			found := c.objects.find(m.path)
+			value, kind := appendValue(c.value[:0], found)
+			c.value = value
+			c.values[i].add(value)
+			c.survey.Kinds[i], holds[i] = c.survey.Kinds[i]|kind, holds[i] || found != nil
+		} else if first {
+			// Its triggers may be any of the events.
+			holds[i] = !c.sorted.survey.Vocabulary.lacks(i, nil)
 		}
 	}
 	c.survey.Rows, c.survey.Generated = c.survey.Rows+1, true

@@ -129,7 +129,8 @@ func (f field) required() bool { return f == sessionID || f == timestamp || f ==
 type input struct {
 	column int
 	path   [][]byte
-	key    string
+	// name is as the layout has it, and key is where an object takes the value.
+	name, key string
 }
 
 // inputs are a layout's columns, as one file or table has them.
@@ -165,7 +166,7 @@ func findInput(header []string, name string) (input, bool) {
 	}
 	in := input{column: position(name)}
 	if column, keys, dotted := strings.Cut(name, "."); in.column < 0 && dotted {
-		in = input{column: position(column), path: pathOf(keys)}
+		in = input{column: position(column), path: pathOf(keys), name: name}
 	}
 	return in, in.column >= 0
 }

@@ -262,6 +262,7 @@ func (b *builder) measure(o *output) (done measured, err error) {
 	} else if watching.Events == nil && o.function != nil {
 		watching.Events = o.function.Events
 	}
+	b.warnOfFeature(b.ctx, o, b.events.vocabulary, watching.Events)
 	m := measurer{reading: b.reading, output: o, ctx: b.ctx, events: b.events, level: b.level, key: b.key.Column, seen: b.watched(b.ctx, b.events, watching, nil)}
 	keys, each := []feature.Named{b.key}, 1
 	if o.units != nil {

@@ -219,7 +219,7 @@ func (t *Table) Compose(ctx context.Context, names []string) (*feature.Rows, []*
 	if err != nil {
 		return nil, nil, err
 	}
-	r.warnOfSkipped(ctx)
+	r.warnOfSource(ctx)
 	return whole.rows, whole.all(names...), nil
 }
 

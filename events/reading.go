@@ -19,8 +19,8 @@ type reading struct {
 
 	sorted         lazy[*sorted]
 	base, detected lazy[view]
-	// skipped is set with base.
-	skipped faults
+	// surveyed is set with base.
+	surveyed survey
 }
 
 // lazy keeps the first value that is made without an error.
@@ -87,7 +87,7 @@ func (r *reading) given(ctx context.Context) (view, error) {
 		identity := fingerprint(r.origin.table.Identity(), r.layout, r.Game, r.origin.Timezone, r.origin.margin, r.early().filters, r.replaced(), r.light)
 		t := &table{reading: r, identity: identity, unversioned: unversioned}
 		all, err := t.scan(ctx, func(ctx context.Context) (chunks, error) { return r.sort(ctx) })
-		r.skipped = t.survey.Skipped
+		r.surveyed = t.survey
 		return all, err
 	})
 }
@@ -123,10 +123,4 @@ func (r *reading) chosen(all view, err error) (view, error) {
 		all = all.filter(textPassing(key, all.column(eventName.String()), names.pass))
 	}
 	return all, nil
-}
-
-func (r *reading) warnOfSkipped(ctx context.Context) {
-	if r.skipped.Count > 0 {
-		feature.Warn(ctx, "event log %q skipped %d of its rows; the first: %s", r.name, r.skipped.Count, r.skipped.First[0])
-	}
 }

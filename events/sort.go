@@ -93,7 +93,7 @@ func spoolBlock(to *spool, reader *rowReader) (done spooled, err error) {
 		r.record(e, number)
 		done.survey.Generated = done.survey.Generated || string(e.text[eventSource]) == generated
 	})
-	done.survey.Rows, done.survey.Kinds, done.survey.Skipped = int64(len(r.rows)), reader.kinds, reader.skipped
+	done.survey.Rows, done.survey.Kinds, done.survey.Skipped, done.survey.Vocabulary = int64(len(r.rows)), reader.kinds, reader.skipped, reader.vocabulary
 	if err != nil {
 		return done, err
 	}
@@ -217,7 +217,7 @@ type sorted struct {
 }
 
 func sortEvents(ctx context.Context, to *spool, members []member, blocks []spooled) (*sorted, error) {
-	s := &sorted{spool: to, members: members, survey: survey{Kinds: make([]kinds, len(members))}}
+	s := &sorted{spool: to, members: members, survey: survey{Kinds: make([]kinds, len(members)), Vocabulary: newVocabulary()}}
 	pieces := map[sessionKey][]piece{}
 	for b, block := range blocks {
 		for i, key := range block.keys {

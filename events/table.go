@@ -34,13 +34,15 @@ type survey struct {
 	// Generated says that some of them are.
 	Generated bool
 	// Kinds has those of each member.
-	Kinds   []kinds
-	Skipped faults
+	Kinds      []kinds
+	Skipped    faults
+	Vocabulary vocabulary
 }
 
 func (s *survey) add(more survey) {
 	s.Rows, s.Generated = s.Rows+more.Rows, s.Generated || more.Generated
 	s.Skipped.add(more.Skipped)
+	s.Vocabulary.add(more.Vocabulary)
 	for i, found := range more.Kinds {
 		s.Kinds[i] |= found
 	}
@@ -84,7 +86,7 @@ func (t *table) scan(ctx context.Context, load func(context.Context) (chunks, er
 		return view{}, err
 	}
 	all, err := scanned(ctx, t.origin.Name, t)
-	all.generated, all.sessions, all.kinds = t.survey.Generated, t.survey.Sessions, map[string]kinds{}
+	all.generated, all.sessions, all.vocabulary, all.kinds = t.survey.Generated, t.survey.Sessions, t.survey.Vocabulary, map[string]kinds{}
 	for i, m := range t.members {
 		all.kinds[m.name] = t.survey.Kinds[i]
 	}

@@ -72,7 +72,7 @@ func TestTimes(t *testing.T) {
 		require.True(t, ok, text)
 		require.Equal(t, want, got, text)
 	}
-	for _, text := range []string{"", "01/02/2023", "2023-02-29", "2023-13-01", "2023-02-01 24:00", "2023-02-01 4:16 PM", "44958.5", "167526820458"} {
+	for _, text := range []string{"", "01/02/2023", "2023-02-29", "2023-13-01", "2023-02-01 24:00", "2023-02-01 4:16 PM", "2023-02-01 16:16+25:00", "44958.5", "167526820458"} {
 		_, ok := parseTime([]byte(text), time.UTC)
 		require.False(t, ok, text)
 	}

@@ -25,7 +25,8 @@ type view struct {
 	generated bool
 	sessions  int64
 	// kinds has those of each member, whose column is as appendValue spells it.
-	kinds map[string]kinds
+	kinds      map[string]kinds
+	vocabulary vocabulary
 }
 
 func scanned(ctx context.Context, source string, t feature.Table) (view, error) {

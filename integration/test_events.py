@@ -7,6 +7,7 @@ import shutil
 import sqlite3
 import subprocess
 import sys
+import warnings
 import zipfile
 from contextlib import closing
 from datetime import UTC, datetime, timedelta
@@ -280,6 +281,7 @@ def test_features_at_each_level(fl):
     assert [population[name][0].as_py() for name in ["PlayerCount", *names]] == [2, 3, 4, 2 * 86400, 25, 1]
 
 
+@pytest.mark.filterwarnings("ignore:.*always null")
 def test_collections_add_and_split(fl):
     log = fl.events("puzzle")
     both = log.features(names="Moves", sessions=A) + log.features(names="Moves", sessions=C)
@@ -435,6 +437,49 @@ def test_a_bad_row_is_named_or_skipped_and_counted(fl, name):
         fl.events(f"bad_{name}").raw()
     with pytest.warns(fletching.FletchingWarning, match="skipped 1 of its rows"):
         assert parsed(fl.events(f"bad_{name}").raw(skip_bad_rows=True).table) == EVENTS[: line - 2] + EVENTS[line - 1 :]
+
+
+def test_a_name_that_no_event_has_warns_with_the_nearest(tmp_path):
+    def total(expr, **more):
+        return {"type": "aggregate", "function": "sum", "expr": expr, **more}
+
+    warned = {
+        "Typo": (total("event_data.inner.m"), r'"Typo" sees has event_data.inner.m,.*mean event_data.inner.n\?'),
+        "Object": (total("event_data.level"), r"mean game_state.level\?"),
+        "Others": (total("event_data.n", events="start"), "other events have it"),
+        "Where": ({"type": "count_event", "target": "start", "where": "event_data.Yes"}, r"mean event_data.yes\?"),
+        "Made": (total("event_data.cop", events="again"), r"mean event_data.copy\?"),
+        "Name": ({"type": "count_event", "target": "Move"}, r'named "Move".*mean "move"\?'),
+    }
+    quiet = {
+        "Rare": {"type": "count_event", "target": "all_events", "where": "event_data.yes"},
+        "Null": total("event_data.n", events="end"),
+        "Absent": total("event_data.n", events="quit"),
+        "Inherited": total("game_state.level + event_data.copy", events="again"),
+    }
+    again = {"type": "condition", "events": "move", "data": {"copy": "event_data.n"}}
+    logs = {
+        "p": {"detectors": {"again": again}, "features": quiet | {name: one for name, (one, _) in warned.items()}},
+        "detector": {"detectors": {"again": again | {"data": {"copy": "event_data.nn"}}}},
+        "mapped": {"column_map": {"user_id": "game_state.levl"}},
+        "unit": {"column_map": {"game_state": None}, "features": {"N": total("1", **PER_LEVEL)}},
+    }
+    messages = {("p", name): message for name, (_, message) in warned.items()} | {
+        ("detector", "PlayerCount"): r'"again" sees has event_data.nn,.*mean event_data.n\?',
+        ("mapped", "PlayerCount"): r"no row has game_state.levl.*mean game_state.level\?",
+        ("unit", "lvl0_N"): "give it a unit",
+    }
+    write_files(tmp_path, {"log.tsv": as_csv(EVENTS)})
+    logs = {name: {"source": "log", **log} for name, log in logs.items()}
+    with fletching.local(sources={"log": str(tmp_path / "log.tsv")}, events=logs, store=tmp_path / "store") as fl:
+        # The second time round, the store has the results.
+        for (log, name), message in [*messages.items()] * 2:
+            with pytest.warns(fletching.FletchingWarning, match=message) as caught:
+                fl.run(name, source=f"{log}_population")
+            assert len(caught) == 1
+        with warnings.catch_warnings(action="error"):
+            found = fl.run(list(quiet), source="p_population").to_pylist()
+        assert found == [{"Rare": 1, "Null": None, "Absent": None, "Inherited": 7.5}]
 
 
 @pytest.mark.parametrize(
