@@ -217,3 +217,8 @@ def test_a_function_may_change_a_large_input_in_place(tmp_path):
         table = client.run(["doubled", "n"], source="big")
     assert np.array_equal(table["doubled"], 2 * numbers)
     assert np.array_equal(table["n"], numbers)
+
+
+def test_a_suffix_that_no_file_can_have_is_refused(tmp_path):
+    with working(tmp_path, '@fletching.reader(suffixes=".scores.txt")\ndef scores(path): ...') as client:
+        mentions(failure(fletching.FletchingError, client, "score"), ".scores.txt has several dots")
