@@ -49,8 +49,7 @@ func (p *Pool) AllocateDirty(size int) []byte {
 	return buffer
 }
 
-// Reserve is AllocateDirty for a caller that may use only the start. It calls prepare before it writes up to
-// a byte, and may shorten the buffer's capacity before it frees it.
+// Reserve is AllocateDirty for a caller that may use only the start. It calls prepare before it writes up to a byte.
 func (p *Pool) Reserve(size int) (buffer []byte, prepare func(upTo int)) {
 	buffer, reused := p.get(size)
 	ready := 0

@@ -21,8 +21,9 @@ func (g *growing) upTo(size, used, expected int) []byte {
 		g.prepare(size)
 		return old[:size]
 	}
-	if room := max(size, expected, 2*len(old)); g.reserves() {
-		g.bytes, g.prepare = g.mem.(reserver).Reserve(room)
+	room := max(size, expected, 2*len(old))
+	if pool, ok := g.mem.(reserver); ok {
+		g.bytes, g.prepare = pool.Reserve(room)
 	} else {
 		g.bytes, g.prepare = g.mem.Allocate(room), func(int) {}
 	}
@@ -33,23 +34,23 @@ func (g *growing) upTo(size, used, expected int) []byte {
 	return g.bytes[:size]
 }
 
-func (g *growing) reserves() bool {
-	_, ok := g.mem.(reserver)
-	return ok
-}
-
 // finish hands over so many bytes, for the caller to release.
 func (g *growing) finish(size int) *memory.Buffer {
 	bytes := g.bytes
 	if g.bytes = nil; bytes == nil {
 		return memory.NewBufferBytes(nil)
 	}
-	if g.reserves() {
-		// Once it is released, it then serves others of that size.
-		return memory.NewBufferWithAllocator(bytes[:size:size], g.mem)
-	}
-	return memory.NewBufferWithAllocator(g.mem.Reallocate(size, bytes), g.mem)
+	return memory.NewBufferWithAllocator(bytes[:size:size], freeingAll{g.mem, bytes})
 }
+
+// freeingAll stands in as the allocator of a buffer's start. A pool that got back only that would keep
+// the rest alive with it, and make a new buffer for each reservation.
+type freeingAll struct {
+	memory.Allocator
+	all []byte
+}
+
+func (f freeingAll) Free([]byte) { f.Allocator.Free(f.all) }
 
 func (g *growing) release() {
 	if g.bytes != nil {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
+	"github.com/apache/arrow-go/v18/arrow/memory"
 	"github.com/stretchr/testify/require"
 
 	"fletching/feature"
@@ -64,5 +65,27 @@ func TestTakeAndCollectOnThePool(t *testing.T) {
 			taken.Release()
 			collected.Release()
 		}
+	}
+}
+
+// countingPool knows how many of its bytes have not come back.
+type countingPool struct {
+	*memory.CheckedAllocator
+}
+
+func (p countingPool) Reserve(size int) ([]byte, func(int)) { return p.Allocate(size), func(int) {} }
+
+func TestACollectorGivesBackAllThatItReserved(t *testing.T) {
+	pool := countingPool{memory.NewCheckedAllocator(&buffers.Pool{})}
+	for _, dataType := range []arrow.DataType{feature.Int64, feature.Text} {
+		few := array.MakeArrayOfNull(memory.DefaultAllocator, dataType, 100)
+		collector := vector.NewCollector(pool, dataType, 100_000)
+		collector.Append(few)
+		collector.Append(few)
+		collected, err := collector.Finish()
+		require.NoError(t, err)
+		require.Greater(t, pool.CurrentAlloc(), 400_000)
+		collected.Release()
+		require.Zero(t, pool.CurrentAlloc(), dataType)
 	}
 }
