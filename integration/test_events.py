@@ -439,6 +439,30 @@ def test_a_bad_row_is_named_or_skipped_and_counted(fl, name):
         assert parsed(fl.events(f"bad_{name}").raw(skip_bad_rows=True).table) == EVENTS[: line - 2] + EVENTS[line - 1 :]
 
 
+def test_a_broken_worker_file_gives_no_stored_results(tmp_path):
+    code = (
+        "import fletching\nfrom fletching import linkage\n"
+        "@fletching.extractor(version=1)\ndef size(events) -> int:\n    return len(events)\n"
+        "@linkage.transformer(version=1)\ndef same(records):\n    return records\n"
+    )
+    write_files(tmp_path, {"log.tsv": as_csv(EVENTS), "people.csv": "id,name\n1,Ann\n", "worker.py": code})
+    config = {
+        "sources": {"log": {"path": "log.tsv"}, "people": {"path": "people.csv"}},
+        "events": {"p": {"source": "log", "features": {"Size": {"type": "size"}}}},
+        "steps": {"crm": {"type": "source", "from": "people"}, "kept": {"type": "same", "from": "crm"}},
+        "workers": ["worker.py"],
+    }
+    write_files(tmp_path, {"fletching.yaml": json.dumps(config)})
+    expected = {("Size", "p_population"): [9], ("crm_name", "kept"): ["Ann"]}
+    with fletching.local(config=tmp_path / "fletching.yaml", store=tmp_path / "store") as fl:
+        for (name, source), values in expected.items():
+            assert fl.run(name, source=source).column(0).to_pylist() == values
+        (tmp_path / "worker.py").write_text(code + "1 // 0\n")
+        for name, source in expected:
+            with pytest.raises(fletching.FletchingError, match="ZeroDivisionError"):
+                fl.run(name, source=source)
+
+
 def test_a_name_that_no_event_has_warns_with_the_nearest(tmp_path):
     def total(expr, **more):
         return {"type": "aggregate", "function": "sum", "expr": expr, **more}

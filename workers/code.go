@@ -72,8 +72,9 @@ func (c *code) ask(ctx context.Context, method string, p params, target any, tab
 }
 
 // versioned is the version of a definition whose results are stored under it, or empty if it has none.
+// While its file is broken it has none, so that no stored result passes for that of the file as it is.
 func (c *code) versioned(e entry) string {
-	if e.Version == "" {
+	if e.Version == "" || c.fault != nil {
 		return ""
 	}
 	return e.Version + "+" + c.Revision

@@ -23,10 +23,7 @@ type eventEntry struct {
 func (r Revision) EventFunctions() (all []*events.Function) {
 	for _, c := range r {
 		for _, e := range c.EventFunctions {
-			f := &events.Function{Name: e.Name, Events: e.Events}
-			if e.Version != "" {
-				f.Version = feature.Fingerprint(e.Version, c.Revision)
-			}
+			f := &events.Function{Name: e.Name, Version: c.versioned(e.entry), Events: e.Events}
 			if schema, err := flight.DeserializeSchema(e.Schema, memory.DefaultAllocator); e.Schema != nil && err == nil {
 				f.Results = schema.Fields()
 			}

@@ -39,11 +39,7 @@ func stepOf(hook, group string, options feature.Options, features ...string) ste
 }
 
 func (c *code) validator(e validatorEntry) feature.Validator {
-	v := feature.Validator{Name: e.Name, Scope: e.Scope, Input: e.Input, WarnOnly: e.WarnOnly, RowWise: e.RowWise}
-	// No stored result may pass for validated while the validator's file is broken.
-	if c.fault == nil {
-		v.Version = c.versioned(e.entry)
-	}
+	v := feature.Validator{Name: e.Name, Version: c.versioned(e.entry), Scope: e.Scope, Input: e.Input, WarnOnly: e.WarnOnly, RowWise: e.RowWise}
 	v.Validate = func(ctx context.Context, s feature.Subject) error {
 		return c.ask(ctx, "validate", params{"name": e.Name, "step": stepOf(s.Hook, s.Group, s.Options, s.Feature)}, nil, s.Data)
 	}

@@ -104,7 +104,7 @@ func (w *local) replace(old *code) {
 	}
 	start := func(ctx context.Context) (*process, error) { return w.startAt(ctx, next) }
 	calls, extending := newPool(w.processes, 1, w.timeout, start), newPool(1, 1, w.timeout, start)
-	if len(m.Groups)+len(m.Readers)+len(m.Writers)+len(m.Validators) == 0 {
+	if len(m.Groups)+len(m.Readers)+len(m.Writers)+len(m.Validators)+len(m.Methods)+len(m.EventFunctions) == 0 {
 		extending.adopt(proc)
 	} else {
 		calls.adopt(proc)

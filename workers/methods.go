@@ -23,6 +23,9 @@ type methodEntry struct {
 // method is a Python function as a type of step.
 func (c *code) method(e methodEntry) *linkage.Method {
 	m := &linkage.Method{Name: e.Name, Kind: e.Kind, Description: e.Description, Version: e.Version, Source: c.Revision}
+	if c.fault != nil {
+		m.Version = ""
+	}
 	for _, option := range e.Options {
 		m.Options = append(m.Options, option.option(nil))
 	}
