@@ -3,7 +3,10 @@ package match
 import (
 	"math"
 	"math/bits"
+	"regexp"
+	"slices"
 	"strconv"
+	"strings"
 	"sync"
 	"time"
 	"unicode"
@@ -55,14 +58,18 @@ func (c *column) textOf(code int32) []byte {
 
 func isComparable(t arrow.DataType) bool { return !arrow.IsNested(t.ID()) }
 
+var plainNumber = regexp.MustCompile(`^[+-]?\d*\.?\d+$`)
+
 // encode returns a column, and the code of each row of some arrays in turn.
-func encode(name string, raw bool, arrays []arrow.Array) (*column, []int32) {
+func encode(name string, how Comparison, arrays []arrow.Array) (*column, []int32) {
 	rows := 0
 	for _, values := range arrays {
 		rows += values.Len()
 	}
 	c := &column{name: name, values: make([]value, 1), slots: make([]int32, 1024)}
 	codes := make([]int32, 0, rows)
+	// Cleaning would take the sign and the point out of a number.
+	subtracts := slices.ContainsFunc(how.Levels, func(l Level) bool { return strings.Contains(l.If, string(difference)) })
 	var spelled, folded []byte
 	for _, values := range arrays {
 		texts, _ := values.(*array.String)
@@ -73,7 +80,7 @@ func encode(name string, raw bool, arrays []arrow.Array) (*column, []int32) {
 				spelled = spelled[:0]
 			case texts == nil:
 				spelled = spell(spelled[:0], values, i)
-			case raw:
+			case how.Raw, subtracts && plainNumber.MatchString(texts.Value(i)):
 				spelled = append(spelled[:0], texts.Value(i)...)
 			default:
 				folded = textclean.Normalize(folded[:0], texts.Value(i))
@@ -95,6 +102,11 @@ func spell(out []byte, values arrow.Array, i int) []byte {
 			return out
 		}
 		return strconv.AppendFloat(out, typed.Value(i)+0, 'f', -1, 64)
+	case *array.Float32:
+		if math.IsNaN(float64(typed.Value(i))) {
+			return out
+		}
+		return strconv.AppendFloat(out, float64(typed.Value(i))+0, 'f', -1, 32)
 	case *array.Date32:
 		return appendDate(out, typed.Value(i).ToTime())
 	case *array.Timestamp:

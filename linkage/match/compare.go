@@ -103,7 +103,7 @@ func (p *valuePair) passes(t *test) bool {
 	a, b := p.column.textOf(p.codes[0]), p.column.textOf(p.codes[1])
 	switch {
 	case t.measure == difference:
-		return math.Abs(numberOf(a)-numberOf(b)) <= t.bound
+		return apart(a, b) <= t.bound
 	case p.a.chars == p.a.bytes && p.b.chars == p.b.bytes:
 		return passes(p, t, a, b)
 	}
@@ -138,13 +138,30 @@ func appendRunes(out []rune, text []byte) []rune {
 	return out
 }
 
-// numberOf reads a number, or eight digits that spell a date as its day. Anything else is NaN.
-func numberOf(text []byte) float64 {
-	if len(text) == len("20060102") {
-		if day, err := time.Parse("20060102", string(text)); err == nil {
-			return float64(day.Unix() / (24 * 60 * 60))
+// apart is the days between two values that both spell a date or a time, and else their difference as numbers, or NaN.
+func apart(a, b []byte) float64 {
+	if first, ok := momentOf(a); ok {
+		if second, ok := momentOf(b); ok {
+			return math.Abs(float64(first.Unix()-second.Unix())) / (24 * 60 * 60)
 		}
 	}
+	return math.Abs(numberOf(a) - numberOf(b))
+}
+
+// momentOf reads the digits that spell gives a date or a time. Other years are more likely amounts.
+func momentOf(text []byte) (time.Time, bool) {
+	layout := "20060102150405"
+	if len(text) == len("20060102") {
+		layout = "20060102"
+	}
+	if len(text) < len(layout) || string(text[:4]) < "1500" || string(text[:4]) > "2199" {
+		return time.Time{}, false
+	}
+	moment, err := time.Parse(layout, string(text))
+	return moment, err == nil
+}
+
+func numberOf(text []byte) float64 {
 	number, err := strconv.ParseFloat(string(text), 64)
 	if err != nil {
 		return math.NaN()

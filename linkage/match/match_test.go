@@ -4,6 +4,7 @@ import (
 	"context"
 	"math"
 	"math/rand/v2"
+	"strings"
 	"testing"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -77,6 +78,29 @@ func TestGivenProbabilitiesGiveTheTextbookScore(t *testing.T) {
 	odds := 0.1 / 0.9 * (0.15 / 0.04) * (0.8 / 0.01)
 	require.Len(t, edges, 1)
 	require.InDelta(t, odds/(1+odds), Probability(edges[0].Weight), 1e-12)
+}
+
+func TestDifferencesAreOfNumbersOrDays(t *testing.T) {
+	levelOf := func(kind arrow.DataType, pair string) string {
+		values, _, err := array.FromJSON(memory.NewGoAllocator(), kind, strings.NewReader(pair))
+		require.NoError(t, err)
+		levels := []Level{{"difference <= 1", 0.9, 0.1}, {"else", 0.1, 0.9}}
+		m, err := Apply(t.Context(), Model{Comparisons: []Comparison{{Column: "x", Levels: levels}}, Prior: 0.1, Threshold: 0.5}, []arrow.Array{values})
+		require.NoError(t, err)
+		return m.Explain(m.Of[0], m.Of[1]).Reasons[0].Level
+	}
+	const near, far = "difference <= 1", "else"
+	moment := arrow.FixedWidthTypes.Timestamp_s
+	require.Equal(t, near, levelOf(moment, `["2024-01-31T23:00:00Z", "2024-02-01T09:30:00Z"]`))
+	require.Equal(t, near, levelOf(moment, `["2024-01-31T00:00:00Z", "2024-01-31T09:30:00Z"]`))
+	require.Equal(t, far, levelOf(moment, `["2024-01-31T09:00:00Z", "2024-02-01T09:30:00Z"]`))
+	require.Equal(t, near, levelOf(feature.Int64, `[19850228, 19850301]`))
+	require.Equal(t, near, levelOf(feature.Int64, `[20000100, 20000101]`))
+	require.Equal(t, far, levelOf(feature.Int64, `[50000131, 50000201]`))
+	require.Equal(t, near, levelOf(feature.Text, `["12.5", "12.75"]`))
+	require.Equal(t, far, levelOf(feature.Text, `["-3", "3"]`))
+	require.Equal(t, near, levelOf(feature.Text, `["2024-01-31", "2024/02/01"]`))
+	require.Equal(t, "null", levelOf(arrow.PrimitiveTypes.Float32, `["NaN", "NaN"]`))
 }
 
 func TestRareValuesCountForMore(t *testing.T) {

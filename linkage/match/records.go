@@ -42,7 +42,11 @@ func Read(ctx context.Context, model Model, tables ...[]arrow.Array) (*Records, 
 		for i, table := range tables {
 			arrays[i] = table[c]
 		}
-		r.columns[c], codes[c] = encode(names[c], c < len(model.Comparisons) && model.Comparisons[c].Raw, arrays)
+		var how Comparison
+		if c < len(model.Comparisons) {
+			how = model.Comparisons[c]
+		}
+		r.columns[c], codes[c] = encode(names[c], how, arrays)
 		r.columns[c].counts = make([]int32, len(r.columns[c].values))
 	})
 	if err != nil {
