@@ -8,7 +8,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 	"unicode/utf8"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -114,7 +113,7 @@ func parseType(name string) arrow.DataType {
 		}
 	}
 	if match := timestampType.FindStringSubmatch(name); match != nil {
-		if _, err := time.LoadLocation(match[2]); err == nil {
+		if _, known := feature.ZoneNamed(match[2]); known {
 			return &arrow.TimestampType{Unit: timeUnits[strings.ToLower(match[1])], TimeZone: match[2]}
 		}
 	}

@@ -7,8 +7,6 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/apache/arrow-go/v18/arrow"
-
 	"fletching/feature"
 )
 
@@ -103,8 +101,7 @@ func (s Spec) Source() (source feature.Source, err error) {
 		// Zero would ask for the default.
 		source.Refresh = max(source.Refresh, time.Nanosecond)
 	}
-	// The server's own zone must never matter.
-	if _, err := (&arrow.TimestampType{TimeZone: s.Timezone}).GetZone(); err != nil || s.Timezone == "Local" || s.Timezone == "localtime" {
+	if _, known := feature.ZoneNamed(s.Timezone); !known {
 		return source, feature.Errorf(feature.Invalid, "timezone must be a zone such as UTC, Europe/Paris or +02:00, not %q", s.Timezone)
 	}
 	return source, nil

@@ -202,18 +202,15 @@ func (cond Condition) ticks(t arrow.DataType, text string) (*big.Rat, error) {
 	if stamp, ok := t.(*arrow.TimestampType); ok {
 		unit, zoned = stamp.Unit.Multiplier(), stamp.TimeZone != ""
 	}
-	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04Z07:00", "2006-01-02T15:04:05", "2006-01-02T15:04", time.DateOnly} {
-		moment, err := time.Parse(layout, strings.Replace(text, " ", "T", 1))
-		switch {
-		case err != nil:
-			continue
-		case zoned && !strings.Contains(layout, "Z"):
-			return nil, Errorf(Invalid, "%q has a time zone and %q has none; add one, as in 2024-01-31T00:00:00Z", cond.Column, text)
-		case !zoned && strings.Contains(layout, "Z"):
-			return nil, Errorf(Invalid, "%q has no time zone and %q has one; leave it out", cond.Column, text)
-		}
-		nanos := new(big.Int).Mul(big.NewInt(moment.Unix()), big.NewInt(1e9))
-		return new(big.Rat).SetFrac(nanos.Add(nanos, big.NewInt(int64(moment.Nanosecond()))), big.NewInt(int64(unit))), nil
+	moment, hasOffset, ok := ParseTime(text, time.UTC)
+	switch {
+	case !ok:
+		return nil, Errorf(Invalid, "cannot compare %q with %q; write the time as in 2024-01-31T09:30:00", cond.Column, text)
+	case zoned && !hasOffset:
+		return nil, Errorf(Invalid, "%q has a time zone and %q has none; add one, as in 2024-01-31T00:00:00Z", cond.Column, text)
+	case !zoned && hasOffset:
+		return nil, Errorf(Invalid, "%q has no time zone and %q has one; leave it out", cond.Column, text)
 	}
-	return nil, Errorf(Invalid, "cannot compare %q with %q; write the time as in 2024-01-31T09:30:00", cond.Column, text)
+	nanos := new(big.Int).Mul(big.NewInt(moment.Unix()), big.NewInt(1e9))
+	return new(big.Rat).SetFrac(nanos.Add(nanos, big.NewInt(int64(moment.Nanosecond()))), big.NewInt(int64(unit))), nil
 }

@@ -50,12 +50,6 @@ func plain(value any) any {
 			items[i] = plain(item)
 		}
 		return items
-	case map[string]any:
-		entries := make(map[string]any, len(typed))
-		for key, entry := range typed {
-			entries[key] = plain(entry)
-		}
-		return entries
 	}
 	// JSON would drop the fraction of a 1.0 inside these.
 	switch held := reflect.ValueOf(value); {

@@ -6,8 +6,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/apache/arrow-go/v18/arrow"
-
 	"fletching/feature"
 )
 
@@ -66,7 +64,7 @@ func (s *session) openAt(sc scope) error {
 	}
 	s.at.Name, s.at.Handle, s.at.Format = feature.RequestSource, "", feature.RequestSource
 	s.at.Keys, s.at.Time = at.On, cmp.Or(at.TimeColumn, s.at.Time)
-	if _, err := (&arrow.TimestampType{TimeZone: at.Timezone}).GetZone(); err != nil || at.Timezone == "Local" {
+	if _, known := feature.ZoneNamed(at.Timezone); !known {
 		return feature.Errorf(feature.Invalid, "at has the unknown timezone %q; use a name such as UTC or Europe/Berlin", at.Timezone)
 	}
 	s.at.Created, s.at.RowID = "", nil

@@ -131,7 +131,7 @@ func New(options Options) (*Catalog, error) {
 
 func (c *Catalog) taken(name string) bool {
 	return slices.ContainsFunc(c.declared, func(e entry) bool { return e.handle == name }) ||
-		slices.ContainsFunc(slices.Concat(c.distant, c.served.sources()), func(s feature.Source) bool { return s.Name == name })
+		slices.ContainsFunc(slices.Concat(c.distant, c.served.declared), func(s feature.Source) bool { return s.Name == name })
 }
 
 func (c *Catalog) checkDeclared(name string, spec connectors.Spec) error {
@@ -228,7 +228,7 @@ func (c *Catalog) Snapshot(ctx context.Context) (feature.Snapshot, error) {
 	for _, table := range c.tables {
 		snapshot.Sources = append(snapshot.Sources, c.tableSource(table, entries))
 	}
-	snapshot.Sources = slices.Concat(snapshot.Sources, c.distant, c.served.sources())
+	snapshot.Sources = slices.Concat(snapshot.Sources, c.distant, c.served.declared)
 	for i, source := range snapshot.Sources {
 		snapshot.Sources[i].Open = once(source.Open)
 	}

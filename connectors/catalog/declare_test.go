@@ -68,16 +68,17 @@ func TestDeclaredTablesReplacePlainOnes(t *testing.T) {
 
 func TestBadDeclarationsFailAtTheStart(t *testing.T) {
 	for options, want := range map[string]string{
-		`"path": "a.csv", "ttl": "soon"`:           "ttl must be a duration",
-		`"path": "a.csv", "ttl": -1`:               "not negative",
-		`"path": "a.csv", "ttl": [1]`:              "ttl must be a duration",
-		`"path": "a.csv", "refresh": "5"`:          "refresh must be a duration",
-		`"path": "a.csv", "timezone": "Mars/Base"`: "timezone must be a zone",
-		`"path": "a.csv", "timezone": "Local"`:     "timezone must be a zone",
-		`"path": "a.csv", "table": "t"`:            "for DuckDB databases",
-		`"path": "a.duckdb", "connection": "w"`:    "only one",
-		`"path": "a.duckdb", "delimiter": ";"`:     "takes no delimiter",
-		`"connection": "w"`:                        `unknown connection "w"`,
+		`"path": "a.csv", "ttl": "soon"`:                              "ttl must be a duration",
+		`"path": "a.csv", "ttl": -1`:                                  "not negative",
+		`"path": "a.csv", "ttl": [1]`:                                 "ttl must be a duration",
+		`"path": "a.csv", "refresh": "5"`:                             "refresh must be a duration",
+		`"path": "a.csv", "timezone": "Mars/Base"`:                    "timezone must be a zone",
+		`"path": "a.csv", "types": {"at": "timestamp[us, tz=Local]"}`: "unknown type",
+		`"path": "a.csv", "timezone": "Local"`:                        "timezone must be a zone",
+		`"path": "a.csv", "table": "t"`:                               "for DuckDB databases",
+		`"path": "a.duckdb", "connection": "w"`:                       "only one",
+		`"path": "a.duckdb", "delimiter": ";"`:                        "takes no delimiter",
+		`"connection": "w"`:                                           `unknown connection "w"`,
 	} {
 		_, err := catalog.New(catalog.Options{Duck: pool, Sources: specs(t, `{"s": {`+options+`}}`)})
 		require.ErrorContains(t, err, want, options)

@@ -69,7 +69,7 @@ func (c *Catalog) addData(ctx context.Context, declared []entry) []entry {
 		}
 	}
 	taken := slices.Clone(declared)
-	for _, source := range slices.Concat(c.distant, c.served.sources()) {
+	for _, source := range slices.Concat(c.distant, c.served.declared) {
 		if !slices.ContainsFunc(found, func(e entry) bool { return e.kind != ofFiles && e.handle == source.Name }) {
 			taken = append(taken, entry{handle: source.Name})
 		}

@@ -77,8 +77,6 @@ func servedSource(backend connectors.Backend, name string, spec connectors.Spec)
 	return source, err
 }
 
-func (s *servedSources) sources() []feature.Source { return s.declared }
-
 // fileSources has one source for each table and view of an SQLite file, except those that are
 // declared. A file that cannot be read gives one source, named after its handle, that says why.
 func (s *servedSources) fileSources(ctx context.Context, handle, path string) (sources []feature.Source) {

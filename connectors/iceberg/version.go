@@ -164,10 +164,8 @@ func asOf(spec connectors.Spec) (then time.Time, err error) {
 	if spec.Iceberg.AsOf == "" || err != nil {
 		return then, err
 	}
-	for _, layout := range []string{time.RFC3339, "2006-01-02 15:04:05Z07:00", "2006-01-02T15:04:05", time.DateTime, time.DateOnly} {
-		if then, err = time.ParseInLocation(layout, spec.Iceberg.AsOf, zone); err == nil {
-			return then, nil
-		}
+	if then, _, ok := feature.ParseTime(spec.Iceberg.AsOf, zone); ok {
+		return then, nil
 	}
 	return then, feature.Errorf(feature.Invalid, "as_of must be a time such as 2026-01-31T12:00:00Z, not %q", spec.Iceberg.AsOf)
 }

@@ -83,12 +83,7 @@ func newTarget(destination connectors.Destination, defaultTable string) (t *Targ
 }
 
 // Kind is "file", or the scheme of the URL.
-func (t *Target) Kind() string { return cmp.Or(schemeOf(t.spec.URL), "file") }
-
-func schemeOf(url string) string {
-	scheme, _, _ := strings.Cut(url, "://")
-	return strings.ToLower(scheme)
-}
+func (t *Target) Kind() string { return cmp.Or(connectors.Scheme(t.spec.URL), "file") }
 
 // Modes lists the modes that are allowed, the default first.
 func (t *Target) Modes() []connectors.WriteMode { return t.modes }

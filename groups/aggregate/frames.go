@@ -8,8 +8,6 @@ import (
 	"fletching/groups/internal/common"
 )
 
-var timeUnits = []string{"second", "minute", "hour", "day", "week", "month", "year"}
-
 func closed() feature.Option {
 	return feature.Option{
 		Name: "closed", Kind: feature.TextValue, Values: []string{"right", "both"}, Default: "right",
@@ -36,7 +34,7 @@ func frameAggregate() *feature.Group {
 			function(aggregationType, all),
 			common.Choice("frame_type", "The kind of frame", "rolling", "time", "cumulative", "expanding"),
 			optional(common.Count("frame_size", "The rows of a rolling frame, or the units of a time frame")),
-			optional(common.Choice("frame_unit", "The unit of a time frame", timeUnits...)),
+			optional(common.Choice("frame_unit", "The unit of a time frame", common.TimeUnits...)),
 			common.Partition(), common.Order(), closed(),
 		),
 		Claims: func(given func(string) bool) bool { return given("frame_type") },
@@ -67,8 +65,6 @@ func trailing(call *feature.Call, name string, input *feature.Column, size int64
 }
 
 func timeWindow() *feature.Group {
-	order := common.Order()
-	order.Description, order.Aliases, order.IfPresent = "The time of each row", []string{"reference_time"}, "reference_time"
 	return &feature.Group{
 		Name: "time_window", Version: "1", Timing: feature.UpToTime, Families: []string{"TimeWindowFeatureGroup", "FrameAggregateFeatureGroup"},
 		Description: "An aggregate of the span of time that ends at each row",
@@ -77,8 +73,8 @@ func timeWindow() *feature.Group {
 		Options: withConditions(
 			function("window_function", all),
 			common.Count("window_size", "The length of the window"),
-			common.Choice("time_unit", "The unit of the length; months and years follow the calendar", timeUnits...),
-			common.Partition(), order, closed(),
+			common.Choice("time_unit", "The unit of the length; months and years follow the calendar", common.TimeUnits...),
+			common.Partition(), common.Time(), closed(),
 		),
 		Claims: func(given func(string) bool) bool { return given("window_function") || given("window_size") },
 		Build: func(call *feature.Call) *feature.Column {

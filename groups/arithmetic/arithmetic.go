@@ -49,10 +49,7 @@ func pointwise() *feature.Group {
 		Arity:       2,
 		Options:     []feature.Option{operation()},
 		Build: func(call *feature.Call) *feature.Column {
-			if len(call.Inputs) != 2 {
-				return feature.Failed(feature.Errorf(feature.Invalid, "it takes two columns, but its inputs have %d; pick one of each with ~", len(call.Inputs)))
-			}
-			return operations[call.Text("arithmetic_op")](call.Inputs[0].Column, call.Inputs[1].Column)
+			return operations[call.Text("arithmetic_op")](common.Pair(call))
 		},
 	}
 }

@@ -28,10 +28,8 @@ func Groups() []*feature.Group {
 }
 
 func build(call *feature.Call) *feature.Column {
-	if len(call.Inputs) != 2 {
-		return feature.Failed(feature.Errorf(feature.Invalid, "it takes two columns, but its inputs have %d; pick one of each with ~", len(call.Inputs)))
-	}
-	from, to := pointOf(call.Inputs[0].Column), pointOf(call.Inputs[1].Column)
+	first, second := common.Pair(call)
+	from, to := pointOf(first), pointOf(second)
 	x, y := feature.Subtract(to[0], from[0]), feature.Subtract(to[1], from[1])
 	switch call.Text("distance_type") {
 	case "haversine":

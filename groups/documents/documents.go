@@ -153,7 +153,7 @@ func tree(call *feature.Call) (string, error) {
 		}
 		lines = top.draw(lines, root, "", 0)
 	}
-	return strings.ToValidUTF8(strings.Join(lines, "\n"), "\uFFFD"), nil
+	return strings.Join(lines, "\n"), nil
 }
 
 func (f folder) add(file string) {

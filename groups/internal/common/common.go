@@ -32,6 +32,25 @@ func Order() feature.Option {
 	}
 }
 
+// Time declares an order_by of times, which mloda calls reference_time.
+func Time() feature.Option {
+	order := Order()
+	order.Description, order.Aliases, order.IfPresent = "The time of each row", []string{"reference_time"}, "reference_time"
+	return order
+}
+
+// TimeUnits are those of windows and horizons.
+var TimeUnits = []string{"second", "minute", "hour", "day", "week", "month", "year"}
+
+// Pair returns the inputs of a group that takes two, or failed columns if their parts make them more.
+func Pair(call *feature.Call) (a, b *feature.Column) {
+	if len(call.Inputs) != 2 {
+		failed := feature.Failed(feature.Errorf(feature.Invalid, "it takes two columns, but its inputs have %d; pick one of each with ~", len(call.Inputs)))
+		return failed, failed
+	}
+	return call.Inputs[0].Column, call.Inputs[1].Column
+}
+
 // Choice declares a required option that picks the operation.
 func Choice(name, description string, values ...string) feature.Option {
 	return feature.Option{Name: name, Description: description, Kind: feature.TextValue, Values: values, Required: true}

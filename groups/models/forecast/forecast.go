@@ -19,14 +19,12 @@ const maxHorizon = 100_000
 
 // Group returns the family's group.
 func Group() *feature.Group {
-	units := []string{"second", "minute", "hour", "day", "week", "month", "year"}
 	// One form for each, since nothing in the name parts the horizon from the unit.
 	var forms []feature.Form
-	for _, unit := range units {
+	for _, unit := range common.TimeUnits {
 		forms = append(forms, feature.Form{Pattern: "{algorithm}_forecast_{horizon}" + unit, Sets: feature.Options{"time_unit": unit}})
 	}
-	order, partition, horizon := common.Order(), common.Partition(), common.Count("horizon", "The number of rows to predict for each series")
-	order.Description, order.Aliases, order.IfPresent = "The time of each row", []string{"reference_time"}, "reference_time"
+	partition, horizon := common.Partition(), common.Count("horizon", "The number of rows to predict for each series")
 	partition.Description = "Features whose values split the rows into series, which share one model; without any there is one series"
 	horizon.Refine = func(value any) (any, error) {
 		if value.(int64) > maxHorizon {
@@ -45,7 +43,7 @@ func Group() *feature.Group {
 		Options: []feature.Option{
 			common.Choice("algorithm", "ridge has alpha 1, lasso alpha 0.1 and knn 5 neighbours. randomforest and gbr (100 trees) and svr (RBF) need scikit-learn to fit, but not to apply",
 				"linear", "ridge", "lasso", "knn", "randomforest", "gbr", "svr"),
-			horizon, common.Choice("time_unit", "The time between predicted rows; days and longer follow the calendar", units...), partition, order,
+			horizon, common.Choice("time_unit", "The time between predicted rows; days and longer follow the calendar", common.TimeUnits...), partition, common.Time(),
 			{
 				Name: "output_confidence_intervals", Kind: feature.BoolValue, Default: false,
 				Description: "Adds ~lower and ~upper: 1.96 standard deviations of the residuals either way (randomforest: of its trees; gbr: 10%)",
