@@ -26,7 +26,12 @@ func probes(step *planner.Step, input feature.Stream, env compute.Env) feature.S
 		}
 	}
 	if !env.Live() {
-		return compute.Hold(step.Input, input, env, func(held *compute.Held) feature.Stream { return answerOnce(step, looked, held, env) })
+		return compute.Hold(step.Input, input, env, func(held *compute.Held) feature.Stream {
+			if worthSieving(held.Values.Of(spec.ProbeKeys), step.Side.Rows.Count) {
+				return answerOnce(step, looked, held, env)
+			}
+			return withHistory(step, spec, looked, env, func(h *history) feature.Stream { return h.answer(step, held, env) })
+		})
 	}
 	return withHistory(step, spec, looked, env, func(h *history) feature.Stream {
 		if env.Loading() {

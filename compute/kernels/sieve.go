@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
 
 	"fletching/compute"
 	"fletching/feature"
@@ -57,6 +58,20 @@ func (p periods) of(time int64) uint {
 // between has the bits of the periods that two times and all between them lie in.
 func (p periods) between(from, to int64) uint64 {
 	return math.MaxUint64 << p.of(from) & (math.MaxUint64 >> (63 - p.of(to)))
+}
+
+// worthSieving is false where the probes' keys might fill a larger hash table than the history's would, and than was planned.
+func worthSieving(probeKeys []arrow.Array, historyRows int64) bool {
+	if len(probeKeys) == 0 || int64(probeKeys[0].Len()) <= historyRows {
+		return true
+	}
+	numbers, ok := probeKeys[0].(*array.Int64)
+	if !ok || len(probeKeys) > 1 {
+		return false
+	}
+	// Dense integers need no table.
+	low, high := extent(numbers.Values())
+	return uint64(high-low) < uint64(numbers.Len())
 }
 
 // newSieve returns one that lives as long as w and the probing rows.
