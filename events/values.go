@@ -7,7 +7,7 @@ import (
 	"strconv"
 	"time"
 
-	"fletching/internal/digits"
+	"fletching/connectors/eventfile"
 	"fletching/internal/jsonscan"
 )
 
@@ -25,85 +25,32 @@ func parseWhole(cell []byte) (int64, bool) {
 	return whole, err == nil
 }
 
-// scanner reads the parts of a time from left to right.
-type scanner struct {
-	rest   []byte
-	failed bool
-}
-
-func (s *scanner) number(least, most int) (n int) {
-	end := min(jsonscan.Digits(s.rest, 0), most)
-	for _, digit := range s.rest[:end] {
-		n = 10*n + int(digit-'0')
-	}
-	s.rest, s.failed = s.rest[end:], s.failed || end < least
-	return n
-}
-
-// skip moves past one of some bytes, and returns it or 0.
-func (s *scanner) skip(among string) byte {
-	for i := range len(among) {
-		if jsonscan.Is(s.rest, 0, among[i]) {
-			s.rest = s.rest[1:]
-			return among[i]
-		}
-	}
-	return 0
-}
-
-// micros reads the digits after a point.
-func (s *scanner) micros() int {
-	length := jsonscan.Digits(s.rest, 0)
-	micros := s.number(1, 6)
-	for range 6 - length {
-		micros *= 10
-	}
-	s.rest = s.rest[jsonscan.Digits(s.rest, 0):]
-	return micros
-}
-
-// parseTime gives microseconds since 1970. It reads a year, month and day with perhaps a time and
-// an offset, without which the time is in zone; or else a count since 1970.
+// parseTime gives microseconds since 1970. It reads a date with perhaps a time and an offset, without which
+// the time is in zone; or else a count since 1970.
 func parseTime(cell []byte, zone *time.Location) (micros int64, ok bool) {
-	s := scanner{rest: bytes.TrimSpace(cell)}
-	if length := jsonscan.Digits(s.rest, 0); length > 4 {
-		return parseEpoch(s, length)
+	cell = bytes.TrimSpace(cell)
+	if length := jsonscan.Digits(cell, 0); length > 4 {
+		return parseEpoch(cell, length)
 	}
-	year := s.number(4, 4)
-	s.skip("-/")
-	month := s.number(1, 2)
-	s.skip("-/")
-	day := s.number(1, 2)
-	var hour, minute, second, fraction int
-	if s.skip("T ") != 0 {
-		hour = s.number(1, 2)
-		s.failed = s.failed || s.skip(":") == 0
-		if minute = s.number(2, 2); s.skip(":") != 0 {
-			if second = s.number(2, 2); s.skip(".,") != 0 {
-				fraction = s.micros()
-			}
-		}
-	}
-	s.skip(" ")
-	offset, zoned := digits.Offset(s.rest)
-	if zoned || string(s.rest) == "UTC" {
-		s.rest, zone = nil, time.UTC
-	}
-	moment := time.Date(year, time.Month(month), day, hour, minute, second, 0, zone)
-	_, exists := digits.Days(year, month, day)
-	return moment.UnixMicro() + int64(fraction) - offset*1e6, exists && hour < 24 && minute < 60 && second < 60 && !s.failed && len(s.rest) == 0
+	at, ok := eventfile.Time(cell, zone)
+	return at.UnixMicro(), ok
 }
 
 // parseEpoch tells seconds, milliseconds, microseconds and nanoseconds by their digits, which is certain from 2001 to 2286.
-func parseEpoch(s scanner, length int) (micros int64, ok bool) {
+func parseEpoch(cell []byte, length int) (micros int64, ok bool) {
 	if length < 10 || length > 19 || length%3 != 1 {
 		return 0, false
 	}
-	micros = int64(s.number(10, 10)) * 1e6
-	if length > 10 || s.skip(".") != 0 {
-		micros += int64(s.micros())
+	fraction, rest := cell[10:length], cell[length:]
+	if end := jsonscan.Digits(rest, 1); length == 10 && jsonscan.Is(rest, 0, '.') && end > 1 {
+		fraction, rest = rest[1:end], rest[end:]
 	}
-	return micros, !s.failed && (len(s.rest) == 0 || string(s.rest) == ".0")
+	spelled := [16]byte([]byte("0000000000000000"))
+	copy(spelled[copy(spelled[:], cell[:10]):], fraction)
+	for _, digit := range spelled {
+		micros = 10*micros + int64(digit-'0')
+	}
+	return micros, len(rest) == 0 || length > 10 && string(rest) == ".0"
 }
 
 var (

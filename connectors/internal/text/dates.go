@@ -184,6 +184,16 @@ func (m moment) days(order evidence) (days int64, year int, ok bool) {
 	return days, year, ok && year > 0
 }
 
+// CertainTime reads a date, with perhaps a time, whose order needs no other to settle it. Without an offset it is in zone.
+func CertainTime(text []byte, zone *time.Location) (at time.Time, ok bool) {
+	m, ok := parseMoment(text)
+	days, _, exists := m.days(iso | yearFirst | namedMonth)
+	if at = time.Unix(days*secondsInDay+m.seconds, m.nanos).UTC(); zone != time.UTC && !m.time.has(zoned) {
+		at = time.Date(at.Year(), at.Month(), at.Day(), at.Hour(), at.Minute(), at.Second(), at.Nanosecond(), zone)
+	}
+	return at, ok && exists
+}
+
 var dateOrders = [...]evidence{iso, yearFirst, dayFirst, monthFirst, namedMonth}
 
 // timeEvidence is 0 for text that is neither a date nor a time of day.
