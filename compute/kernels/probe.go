@@ -25,19 +25,19 @@ func probes(step *planner.Step, input feature.Stream, env compute.Env) feature.S
 			looked.byPosition = append(looked.byPosition, c.Args[0])
 		}
 	}
-	if !env.Live() {
-		return compute.Hold(step.Input, input, env, func(held *compute.Held) feature.Stream {
-			if worthSieving(held.Values.Of(spec.ProbeKeys), step.Side.Rows.Count) {
-				return answerOnce(step, looked, held, env)
+	if env.Live() {
+		return withHistory(step, spec, looked, env, func(h *history) feature.Stream {
+			if env.Loading() {
+				h.warm(step, env)
 			}
-			return withHistory(step, spec, looked, env, func(h *history) feature.Stream { return h.answer(step, held, env) })
+			return compute.Hold(step.Input, input, env, func(held *compute.Held) feature.Stream { return h.answer(step, held, env) })
 		})
 	}
-	return withHistory(step, spec, looked, env, func(h *history) feature.Stream {
-		if env.Loading() {
-			h.warm(step, env)
+	return compute.Hold(step.Input, input, env, func(held *compute.Held) feature.Stream {
+		if worthSieving(held.Values.Of(spec.ProbeKeys), step.Side.Rows.Count) {
+			return answerOnce(step, looked, held, env)
 		}
-		return compute.Hold(step.Input, input, env, func(held *compute.Held) feature.Stream { return h.answer(step, held, env) })
+		return withHistory(step, spec, looked, env, func(h *history) feature.Stream { return h.answer(step, held, env) })
 	})
 }
 
