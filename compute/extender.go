@@ -81,17 +81,20 @@ func (e Extender) Wraps() []string {
 
 // Around runs work inside one of the extender's hooks.
 func (e Extender) Around(ctx context.Context, hook func(context.Context, func(context.Context) error) error, work func(context.Context) error) error {
-	var ran bool
+	var ran, ended bool
 	var outcome error
 	once := func(ctx context.Context) error {
 		if !ran {
-			// The outcome stays this if the hook recovers from a panic of the work.
-			ran, outcome = true, feature.Errorf(feature.Internal, "the work inside extender %q did not end", e.Name)
-			outcome = work(ctx)
+			ran = true
+			outcome, ended = work(ctx), true
 		}
 		return outcome
 	}
 	err := hook(ctx, once)
+	if ran && !ended {
+		// The hook has recovered from a panic of the work.
+		outcome = feature.Errorf(feature.Internal, "the work inside extender %q did not end", e.Name)
+	}
 	switch {
 	case err == nil && !ran && !e.WarnOnly:
 		return feature.Errorf(feature.Internal, "extender %q did not run its step", e.Name)
@@ -160,16 +163,19 @@ func (x *Extenders) AroundRun(ctx context.Context, whole Whole, work func(contex
 
 // Timing logs how long each step took, at debug level.
 func Timing(logger hclog.Logger) Extender {
-	timing := Extender{Name: "timing", Description: "Logs the time from each step's start to its last batch, at debug level"}
-	if logger.IsDebug() {
-		timing.Calculate = func(ctx context.Context, step *planner.Step, run func(context.Context) error) error {
+	return Extender{
+		Name:        "timing",
+		Description: "Logs the time from each step's start to its last batch, at debug level",
+		Calculate: func(ctx context.Context, step *planner.Step, run func(context.Context) error) error {
+			if !logger.IsDebug() {
+				return run(ctx)
+			}
 			start := time.Now()
 			err := run(ctx)
 			logger.Debug("step ended", "request", progress.CallOf(ctx).Request().ID, "operator", step.Operator, "engine", step.Engine, "features", FeaturesOf(step), "took", time.Since(start), "error", err)
 			return err
-		}
+		},
 	}
-	return timing
 }
 
 // FeaturesOf names the features that a step works on.
