@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from contextlib import suppress
 from typing import TYPE_CHECKING, Any, Literal, Self, overload
 
 import pyarrow as pa
@@ -129,20 +128,22 @@ class Prepared:
 
     def _call(self, batch: pa.RecordBatch, command: bytes) -> pa.Table:
         self._connection.check()
-        schema, answer = batch.schema, None
-        if exchange := self._take(schema, command):
+        schema, idle = batch.schema, self._idle
+        exchange = self._take(schema, command)
+        try:
+            answer = exchange.answer(batch) if exchange else None
+        except (ServerUnavailableError, SourceChangedError):
             # An idle exchange may have outlived its server, or its sources' columns.
-            with suppress(ServerUnavailableError, SourceChangedError):
-                answer = exchange.answer(batch)
+            answer = None
         if exchange is None or answer is None:
             exchange = _Exchange(self._connection, command, schema)
             answer = exchange.answer(batch)
-        self._idle.append(exchange)
-        del self._idle[:-_MOST_IDLE]
+            del idle[: 1 - _MOST_IDLE]
+        idle.append(exchange)
         return answer
 
     def _take(self, schema: pa.Schema, command: bytes) -> _Exchange | None:
-        for exchange in self._idle[::-1]:
+        for exchange in reversed(self._idle):
             if exchange.command == command and exchange.schema.equals(schema):
                 try:
                     self._idle.remove(exchange)
