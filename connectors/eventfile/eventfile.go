@@ -43,7 +43,9 @@ var withoutGaps = strings.NewReplacer("_", "", " ", "").Replace
 func SameName(a, b string) bool { return strings.EqualFold(withoutGaps(a), withoutGaps(b)) }
 
 // Time reads a date as a CSV file's are read, unless only other rows could tell its order. Without an offset it is in zone.
-func Time(cell []byte, zone *time.Location) (at time.Time, ok bool) { return text.CertainTime(cell, zone) }
+func Time(cell []byte, zone *time.Location) (at time.Time, ok bool) {
+	return text.CertainTime(cell, zone)
+}
 
 // Block is some whole rows of a file. Blocks can be split at once.
 type Block struct {
