@@ -4,8 +4,12 @@ import (
 	"context"
 	"encoding/json"
 	"io"
+	"os"
+	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	arrowflight "github.com/apache/arrow-go/v18/arrow/flight"
@@ -81,10 +85,18 @@ func TestAClientThatLeavesFreesItsFiles(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	n, err := f.relay(ctx, "map", probed).next()
 	require.NoError(t, err)
-	require.FileExists(t, n.Files[0])
+	handed, err := os.Stat(n.Files[0])
+	require.NoError(t, err)
 	cancel()
 	f.stop()
-	require.NoFileExists(t, n.Files[0])
+	// It stays a moment as a spare, under another descriptor.
+	require.Eventually(t, func() bool {
+		paths, _ := filepath.Glob(filepath.Join(filepath.Dir(n.Files[0]), "*"))
+		return !slices.ContainsFunc(paths, func(path string) bool {
+			open, err := os.Stat(path)
+			return err == nil && os.SameFile(handed, open)
+		})
+	}, time.Minute, 50*time.Millisecond)
 }
 
 func TestOnlyAPrivateServerNamesFiles(t *testing.T) {
