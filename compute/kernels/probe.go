@@ -222,7 +222,10 @@ func inOrder[T any](w *workspace, values []T, rows []int32) []T {
 		return values
 	}
 	sorted := unzeroed[T](w, len(rows))
-	_ = vector.Blocks(context.Background(), w.workers, len(rows), func(from, to int) { vector.Gather(sorted[from:to], values, rows[from:to]) })
+	// Nothing cancels this, so an error is a block's panic, which must not leave values unwritten.
+	if err := vector.Blocks(context.Background(), w.workers, len(rows), func(from, to int) { vector.Gather(sorted[from:to], values, rows[from:to]) }); err != nil {
+		panic(err)
+	}
 	return sorted
 }
 

@@ -55,6 +55,10 @@ func (c *Client) explain(ctx context.Context, err error) error {
 	}
 	reply := status.Convert(err)
 	cause := feature.Scrub(reply.Message(), c.address.secrets())
+	if token := c.address.token; token != "" {
+		// Unlike a header's value, a token is a secret however short it is.
+		cause = strings.ReplaceAll(cause, token, "***")
+	}
 	cause = strings.Join(strings.Fields(afterCause.ReplaceAllString(cause, "")), " ")
 	switch reply.Code() {
 	case codes.Unavailable, codes.DeadlineExceeded:

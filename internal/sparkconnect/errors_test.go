@@ -20,3 +20,8 @@ func TestNoPartOfATokenIsLeftInAnError(t *testing.T) {
 		require.NotContains(t, explain(strings.Repeat("x", padding)+" "+token+" and more"), "team")
 	}
 }
+
+func TestAShortTokenIsTakenOutToo(t *testing.T) {
+	client := &Client{address: address{token: "x7q"}}
+	require.ErrorContains(t, client.explain(t.Context(), status.Error(codes.Unauthenticated, "bad x7q")), "bad ***")
+}

@@ -128,7 +128,7 @@ class Prepared:
 
     def _call(self, batch: pa.RecordBatch, command: bytes) -> pa.Table:
         self._connection.check()
-        schema, idle = batch.schema, self._idle
+        schema = batch.schema
         exchange = self._take(schema, command)
         try:
             answer = exchange.answer(batch) if exchange else None
@@ -138,8 +138,8 @@ class Prepared:
         if exchange is None or answer is None:
             exchange = _Exchange(self._connection, command, schema)
             answer = exchange.answer(batch)
-            del idle[: 1 - _MOST_IDLE]
-        idle.append(exchange)
+        self._idle.append(exchange)
+        del self._idle[:-_MOST_IDLE]
         return answer
 
     def _take(self, schema: pa.Schema, command: bytes) -> _Exchange | None:
