@@ -158,8 +158,8 @@ func (j *job) consult(ctx context.Context, turn int) (a *attempt, err error) {
 		for _, step := range a.plan.Steps {
 			for _, c := range step.Saves {
 				_, reads := c.Op.(feature.Read)
-				// Endpoints share their source's keys, and must not wait for one another because of them.
 				column := j.storable[c.ID]
+				// Endpoints share their source's keys, and must not wait for one another because of them.
 				wants = append(wants, store.Want{About: column.About, Type: c.Type, Bytes: column.Bytes, Costly: column.Costly && !reads})
 			}
 		}

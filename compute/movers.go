@@ -69,16 +69,15 @@ func filter(step *planner.Step, input feature.Stream, env Env) feature.Stream {
 			}
 		}
 		arrays := make([]arrow.Array, len(step.Output))
-		defer batches.Release(arrays)
 		for i, c := range step.Output {
-			var err error
-			if arrays[i] = values[c.Args[0].ID]; len(rows) == where.Len() {
-				arrays[i].Retain()
-			} else if arrays[i], err = vector.Take(ctx, env.Allocator, 1, arrays[i], rows); err != nil {
-				return nil, err
-			}
+			arrays[i] = values[c.Args[0].ID]
 		}
-		return batches.New(arrays, len(rows)), nil
+		all := batches.New(arrays, where.Len())
+		if len(rows) == where.Len() {
+			return all, nil
+		}
+		defer all.Release()
+		return vector.TakeRows(ctx, env.Allocator, all, rows)
 	})
 	return batches.Resize(env.Allocator, feature.BatchRows, kept)
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"fletching/connectors/eventfile"
+	"fletching/internal/digits"
 	"fletching/internal/jsonscan"
 )
 
@@ -47,9 +48,7 @@ func parseEpoch(cell []byte, length int) (micros int64, ok bool) {
 	}
 	spelled := [16]byte([]byte("0000000000000000"))
 	copy(spelled[copy(spelled[:], cell[:10]):], fraction)
-	for _, digit := range spelled {
-		micros = 10*micros + int64(digit-'0')
-	}
+	micros = int64(digits.Value(digits.Word(spelled[:8]))*1e8 + digits.Value(digits.Word(spelled[8:])))
 	return micros, len(rest) == 0 || length > 10 && string(rest) == ".0"
 }
 
